@@ -1,0 +1,69 @@
+// Nightmail answers email with Kimi K3, run on this computer with the experts streamed from SSDs.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// commands lists every command; each lives in the file of its name.
+type commands struct {
+	// Running the service.
+
+	// The queue.
+
+	// The model.
+	Model modelCommands `cmd:"" group:"Model" help:"Get, spread and check the model's files."`
+
+	// Setting up.
+}
+
+type modelCommands struct {
+	// Text.
+
+	// Storage.
+}
+
+// terminal holds a command's streams: results go to out, progress and logs to err.
+type terminal struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:], terminal{in: os.Stdin, out: os.Stdout, err: os.Stderr}))
+}
+
+// run returns the exit status: 1 for a failure, 2 for a mistake on the command line.
+func run(ctx context.Context, args []string, term terminal) int {
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	parser := kong.Must(&commands{},
+		kong.Name("nightmail"),
+		kong.Description("Email a question; have Kimi K3's answer by morning."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.Writers(term.out, term.err),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(term),
+	)
+	command, err := parser.Parse(args)
+	if err != nil {
+		fmt.Fprintf(term.err, "nightmail: %v\nSee 'nightmail --help'.\n", err)
+		return 2
+	}
+	if err := command.Run(); err != nil {
+		fmt.Fprintf(term.err, "nightmail: %v\n", err)
+		return 1
+	}
+	return 0
+}
