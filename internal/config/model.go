@@ -1,0 +1,38 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"nightmail/internal/bytesize"
+)
+
+// Model is the local engine.
+type Model struct {
+	// Dirs holds one folder a drive.
+	Dirs   []string `toml:"dirs" path:""`
+	Memory Memory   `toml:"memory" default:"auto"`
+}
+
+func (m *Model) checkServe() error {
+	if len(m.Dirs) == 0 {
+		return errors.New(`model.dirs is empty: list the folders that hold the model, like dirs = ["/Volumes/ssd1/k3"]`)
+	}
+	return nil
+}
+
+// Memory is a number of bytes, or zero for "auto".
+type Memory bytesize.Size
+
+// UnmarshalText reads "auto" or a size.
+func (m *Memory) UnmarshalText(text []byte) error {
+	if strings.EqualFold(string(text), "auto") {
+		*m = 0
+		return nil
+	}
+	if err := (*bytesize.Size)(m).UnmarshalText(text); err != nil {
+		return fmt.Errorf(`%w, or "auto"`, err)
+	}
+	return nil
+}
