@@ -122,13 +122,15 @@ func (c *IMAP) Wait(ctx context.Context, interval time.Duration) error {
 	case <-c.client.Closed():
 	case <-ctx.Done():
 	}
-	return c.conn.within(ctx, func() error {
-		if idle != nil {
-			if err := errors.Join(idle.Close(), idle.Wait()); err != nil {
-				return err
-			}
+	if idle != nil {
+		if err := c.conn.within(ctx, func() error { return errors.Join(idle.Close(), idle.Wait()) }); err != nil {
+			return err
 		}
-		// Some servers show new mail to a search only after a command that lets them announce it.
-		return c.client.Noop().Wait()
-	})
+	}
+	return c.Refresh(ctx)
+}
+
+// Refresh lets the server announce new mail, before which some do not show it to a search.
+func (c *IMAP) Refresh(ctx context.Context) error {
+	return c.conn.within(ctx, func() error { return c.client.Noop().Wait() })
 }

@@ -1,0 +1,62 @@
+// Package fault paces the retries of something that keeps failing, and keeps the log to one line meanwhile.
+package fault
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"nightmail/mailgw/internal/transport"
+)
+
+// The first and the longest pause. Providers lock an account after a few refused logins.
+const (
+	firstPause, longestPause           = 500 * time.Millisecond, 30 * time.Second
+	firstLoginPause, longestLoginPause = 10 * time.Minute, time.Hour
+)
+
+// Tracker follows one activity, for one goroutine.
+type Tracker struct {
+	Logger *slog.Logger
+	// Broken and Mended are the log's messages.
+	Broken, Mended string
+
+	failures, refusals int
+}
+
+// Failed returns how long to pause. It logs the first failure, and the first refused login.
+func (t *Tracker) Failed(err error) time.Duration {
+	refused := errors.Is(err, transport.ErrLogin)
+	if t.failures == 0 || refused && t.refusals == 0 {
+		t.Logger.Error(t.Broken, "error", err)
+	}
+	t.failures++
+	if refused {
+		t.refusals++
+		return Doubling(firstLoginPause, longestLoginPause, t.refusals)
+	}
+	return Doubling(firstPause, longestPause, t.failures)
+}
+
+// Worked ends a run of failures.
+func (t *Tracker) Worked() {
+	if t.failures > 0 {
+		t.Logger.Info(t.Mended)
+	}
+	t.failures, t.refusals = 0, 0
+}
+
+// Doubling gives the pause after so many failures in a row.
+func Doubling(first, longest time.Duration, failures int) time.Duration {
+	return min(longest, first<<min(max(failures-1, 0), 16))
+}
+
+// Sleep reports false if the context ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
