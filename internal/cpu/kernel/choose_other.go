@@ -1,0 +1,3 @@
+package kernel
+
+func vectorChoices() []choice { return nil }

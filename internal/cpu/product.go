@@ -1,0 +1,201 @@
+package cpu
+
+import (
+	"nightmail/internal/compute"
+	"nightmail/internal/compute/packed"
+	"nightmail/internal/cpu/kernel"
+)
+
+const (
+	runCols = kernel.RunSteps * kernel.StepCols
+	// maxBlockRows is the most rows of weights in a block. One run of them, widened, stays in the L2 cache.
+	maxBlockRows = 64
+	// productFloats is the scratch memory that multiply needs.
+	productFloats = maxInputRows*maxBlockRows + maxBlockRows*runCols*3/2
+)
+
+// method is a way through a block of weights. All give the same bits.
+type method uint8
+
+const (
+	// streamed reads each tile from end to end, once. It needs an input that is a single, small group.
+	streamed method = iota
+	// fused takes a run of every tile for each group of the input, which meanwhile stays in the L1 cache.
+	fused
+	// widened is like fused, but decodes each run of the weights once for all groups.
+	widened
+)
+
+// product is out = in · wᵀ.
+type product struct {
+	in        input
+	w         compute.Weights
+	out       view
+	method    method
+	blockRows int
+	// stepBytes is the size of a step of one row, and tileBytes that of a whole tile.
+	stepBytes, tileBytes int
+}
+
+var (
+	TuneStream = 2
+	TuneBlock  = 128 << 10
+	TuneAhead  = 0
+	TuneFused  = 0
+)
+
+func newProduct(k *kernel.Set, in input, w *compute.Weights, out view) product {
+	p := product{in: in, w: *w, out: out, blockRows: maxBlockRows}
+	p.stepBytes = [...]int{
+		compute.BF16:   2 * kernel.StepCols,
+		compute.MXFP4:  kernel.StepCols / 2,
+		compute.Packed: packed.BlockBytes / kernel.TileRows,
+	}[w.Format]
+	p.tileBytes = kernel.TileRows * w.Cols * p.stepBytes / kernel.StepCols
+	switch {
+	case in.rows > k.FusedRows[w.Format]+TuneFused || w.Cols%kernel.StepCols != 0:
+		p.method = widened
+	case in.rows > TuneStream:
+		p.method = fused
+		p.blockRows = min(max(TuneBlock/p.tileBytes, 2)*kernel.TileRows, maxBlockRows)
+	}
+	return p
+}
+
+// grain is the number of rows of weights that spans are a multiple of.
+func (p *product) grain() int { return min(p.blockRows, 16) }
+
+// multiply computes the outputs of rows [first, end) of the weights.
+func (p *product) multiply(w *worker, scratch arena, first, end int) {
+	sums := scratch.take(p.in.rows * p.blockRows)
+	for first < end {
+		b := block{product: p, worker: w, first: first, tiles: min(p.blockRows, end-first) / kernel.TileRows, sums: sums}
+		rows := b.tiles * kernel.TileRows
+		if rows == 0 {
+			b.tiles, b.single, rows = 1, true, 1
+		}
+		clear(sums)
+		switch p.method {
+		case streamed:
+			b.stream()
+		case fused:
+			b.fuse()
+		case widened:
+			b.widen(scratch)
+		}
+		p.out.colRange(first, rows).copyFrom(view{sums, p.in.rows, rows, p.blockRows})
+		first += rows
+	}
+}
+
+// block is some tiles of a product's weights, and their outputs so far.
+type block struct {
+	*product
+	worker       *worker
+	first, tiles int
+	// single makes a tile of one row, repeated. It serves the rows after the last whole tile.
+	single bool
+	sums   []float32
+}
+
+// aim points the kernels' argument at some steps of the block's weights.
+func (b *block) aim(step, steps int) *kernel.Product {
+	a, w := &b.worker.product, &b.w
+	a.Tiles, a.Steps, a.TileStride = b.tiles, steps, b.tileBytes
+	a.RowStride, a.OutStride = b.tileBytes/kernel.TileRows, b.blockRows*floatBytes
+	if w.Format == compute.Packed {
+		band := b.first / kernel.TileRows
+		headers, exceptions := packed.Offsets(w.Rows, w.Cols)
+		a.W = w.Data[band*b.tileBytes+step*packed.BlockBytes:]
+		a.Side, a.SideTileStride = w.Data[headers+band*packed.HeaderBytes:], packed.HeaderBytes
+		a.Exceptions, a.FirstStep = w.Data[exceptions:], step
+		return a
+	}
+	a.W = w.Data[b.first*a.RowStride+step*b.stepBytes:]
+	if w.Format == compute.MXFP4 {
+		a.Side, a.ScaleTable = w.Scales[b.first*b.in.steps+step:], b.worker.kernels.ScaleTable
+		a.SideRowStride, a.SideTileStride = b.in.steps, kernel.TileRows*b.in.steps
+	}
+	if b.single {
+		a.RowStride, a.SideRowStride = 0, 0
+	}
+	return a
+}
+
+// dot adds the products of one group of the input with the weights aimed at.
+func (b *block) dot(format compute.Format, group, step int) {
+	a := &b.worker.product
+	first, rows, values := b.in.group(group, step)
+	a.X, a.Out = values, b.sums[first*b.blockRows:]
+	b.worker.kernels.Dot[format][rows-1](a)
+}
+
+func (b *block) stream() {
+	a := b.aim(0, b.in.steps)
+	a.Ahead, a.AheadStep, a.AheadTile = b.tileBytes+TuneAhead, kernel.TileRows*b.stepBytes, b.tileBytes
+	if b.w.Format == compute.Packed {
+		a.Ahead = 4096 + TuneAhead
+	}
+	a.SideAhead = 2 * a.SideTileStride
+	b.dot(b.w.Format, 0, 0)
+}
+
+// fuse prefetches the next block from end to end while it works on this one, at an even pace.
+func (b *block) fuse() {
+	next := b.tiles * b.tileBytes
+	for step := 0; step < b.in.steps; step += kernel.RunSteps {
+		a := b.aim(step, min(kernel.RunSteps, b.in.steps-step))
+		here := kernel.Distance(b.w.Data[b.first*b.tileBytes/kernel.TileRows:], a.W)
+		a.AheadStep = ceilDiv(kernel.TileRows*b.stepBytes, b.in.groups)
+		a.AheadTile, a.SideAhead = a.Steps*a.AheadStep, b.tiles*a.SideTileStride
+		for group := range b.in.groups {
+			a.Ahead = next - here
+			b.dot(b.w.Format, group, step)
+			next += b.tiles * a.AheadTile
+		}
+	}
+}
+
+// widen prefetches the next run while it works on this one, a row of every tile with each of the last groups.
+func (b *block) widen(scratch arena) {
+	wide := scratch.take(maxBlockRows * runCols)
+	for step := 0; step < b.in.steps; step += kernel.RunSteps {
+		a := b.aim(step, min(kernel.RunSteps, b.in.steps-step))
+		next, rowStride := b.nextRun(a, step)
+		next += kernel.Distance(kernel.Bytes(wide), a.W)
+		if cols := b.w.Cols - step*kernel.StepCols; cols < a.Steps*kernel.StepCols {
+			pad(a, kernel.Bytes(scratch), cols)
+		}
+		a.Out = wide
+		b.worker.kernels.Widen[b.w.Format](a)
+
+		a.W, a.TileStride = kernel.Bytes(wide), a.Steps*kernel.TileRows*kernel.StepCols*floatBytes
+		a.AheadStep, a.AheadTile = b.stepBytes, b.tileBytes
+		for group := range b.in.groups {
+			a.Ahead = next + max(group+kernel.TileRows-b.in.groups, 0)*rowStride
+			b.dot(kernel.Widened, group, step)
+		}
+	}
+}
+
+// nextRun returns how far past the weights aimed at the next run begins, and the distance between its rows.
+func (b *block) nextRun(a *kernel.Product, step int) (offset, rowStride int) {
+	stride, rowStride := b.stepBytes, a.RowStride
+	if b.w.Format == compute.Packed {
+		stride, rowStride = packed.BlockBytes, kernel.RunSteps*b.stepBytes
+	}
+	if step+a.Steps < b.in.steps {
+		return a.Steps * stride, rowStride
+	}
+	return b.tiles*b.tileBytes - step*stride, rowStride
+}
+
+// pad aims at a copy of the last cols columns of BF16 weights, filled with zeros to a whole step.
+func pad(a *kernel.Product, room []byte, cols int) {
+	stride := 2 * a.Steps * kernel.StepCols
+	for r := range a.Tiles * kernel.TileRows {
+		row := room[r*stride:][:stride]
+		clear(row[copy(row, a.W[r*a.RowStride:][:2*cols]):])
+	}
+	a.W, a.RowStride, a.TileStride = room, stride, kernel.TileRows*stride
+}
