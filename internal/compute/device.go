@@ -5,6 +5,10 @@
 // panels, their format or address, how a sequence is cut into calls, or the number of threads.
 package compute
 
+// CallWork is about the most multiplications that a caller should put into one operation. It takes a small CPU
+// a few seconds, so that a long prompt can be cancelled between operations.
+const CallWork = 1 << 37
+
 // Device runs operations in the order given, possibly after the call returns. It belongs to one goroutine.
 //
 // Operations return no error: the first failure sticks, later operations do nothing, and Read and Wait

@@ -19,6 +19,8 @@ type Request struct {
 
 	// MaxTokens bounds the output, thought and resumed tokens included. Zero leaves only the context's bound.
 	MaxTokens int `json:"max_tokens,omitempty"`
+	// ThinkingTokens, if not zero, closes a thought that is still open when the output reaches this length.
+	ThinkingTokens int `json:"thinking_tokens,omitempty"`
 	// Temperature zero is greedy.
 	Temperature float64 `json:"temperature"`
 	// TopP zero means one.
