@@ -48,19 +48,26 @@ func (b *backlog) add(uids []uint32) {
 	}
 }
 
-// next gives the oldest mails that are due. One that has failed before goes alone, so that it fails alone.
+// next gives the oldest mails that are due. One that has failed goes alone, so that it fails alone; one that has
+// failed alone goes last.
 func (b *backlog) next(now time.Time, limit int) []uint32 {
-	var uids []uint32
+	var uids, last []uint32
 	for _, e := range b.entries {
 		switch {
-		case e.due.After(now):
-		case e.tries > 0 && len(uids) == 0:
+		case e.tries > 1:
+			if last == nil && !e.due.After(now) {
+				last = []uint32{e.uid}
+			}
+		case e.tries == 1 && len(uids) == 0:
 			return []uint32{e.uid}
-		case e.tries > 0 || len(uids) == limit:
+		case e.tries == 1 || len(uids) == limit:
 			return uids
 		default:
 			uids = append(uids, e.uid)
 		}
+	}
+	if len(uids) == 0 {
+		return last
 	}
 	return uids
 }

@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"strings"
@@ -116,14 +117,15 @@ func (s Server) explain(protocol string, err error) error {
 	case errors.Is(err, ErrLogin):
 		cure = "; check the username and password (most providers want an app password)"
 	case errors.As(err, &certificate):
-		cure = "; check the server's name, or set ca_file or fingerprint for a private certificate"
+		cure = "; check the server's name, or set ca_file or certificate_sha256 for a private certificate"
 	case errors.As(err, &record):
 		cure = `; this port does not start with TLS, so try security = "starttls" or another port`
 	case errors.As(err, &lookup):
 		cure = "; check the server's name and the network"
 	case errors.Is(err, syscall.ECONNREFUSED):
 		cure = "; check the port, and that the server runs"
-	case errors.Is(err, ErrStalled) && (s.Security == SecurityStartTLS || s.Security == SecurityNone):
+	case s.Security != SecurityStartTLS && s.Security != SecurityNone:
+	case errors.Is(err, ErrStalled), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
 		cure = `; if this port starts with TLS, set security = "tls"`
 	}
 	return fmt.Errorf("%s server %s: %w%s", protocol, s.Address, err, cure)
