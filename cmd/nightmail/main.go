@@ -26,6 +26,7 @@ type commands struct {
 
 type modelCommands struct {
 	// Text.
+	Tokenize tokenizeCommand `cmd:"" help:"Turn standard input into a JSON array of token ids."`
 
 	// Storage.
 }
