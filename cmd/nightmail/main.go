@@ -22,6 +22,7 @@ type commands struct {
 	Model modelCommands `cmd:"" group:"Model" help:"Get, spread and check the model's files."`
 
 	// Setting up.
+	User userCommands `cmd:"" group:"Setting up" help:"Manage the accounts of the built-in post office."`
 }
 
 type modelCommands struct {

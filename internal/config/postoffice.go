@@ -7,6 +7,7 @@ type PostOffice struct {
 	// IMAPListen and SMTPListen are host:port.
 	IMAPListen string `toml:"imap_listen" default:"127.0.0.1:1143"`
 	SMTPListen string `toml:"smtp_listen" default:"127.0.0.1:1587"`
+	Security   string `toml:"security" enum:"starttls,tls" default:"starttls"`
 	// Without CertFile and KeyFile, a certificate is generated.
 	CertFile string `toml:"cert_file" path:""`
 	KeyFile  string `toml:"key_file" path:""`
@@ -15,6 +16,10 @@ type PostOffice struct {
 func (c *Config) finishPostOffice() error {
 	if c.Provider != "" || c.OAuth != nil || c.IMAP.Server != (Server{}) || c.SMTP != (Server{}) {
 		return errors.New("[postoffice] takes the place of provider, [imap], [smtp] and [oauth]: remove either it or those")
+	}
+	// Only people whom the owner has added can send at all.
+	if c.Access.Allow == nil && c.Address.Address != "" {
+		c.Access.Allow = []string{"@" + c.Address.Domain()}
 	}
 	p := c.PostOffice
 	if (p.CertFile == "") != (p.KeyFile == "") {

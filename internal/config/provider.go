@@ -54,8 +54,13 @@ var presets = map[string]Preset{
 	"dovecot": {},
 }
 
-// Preset is the named provider's, and empty without one.
-func (c *Config) Preset() Preset { return presets[c.Provider] }
+// Preset is the named provider's or the post office's, and otherwise empty.
+func (c *Config) Preset() Preset {
+	if c.PostOffice != nil {
+		return Preset{FilesSent: true}
+	}
+	return presets[c.Provider]
+}
 
 // ProviderOf names the provider that an address is sure to be with, if any.
 func ProviderOf(address Address) string {

@@ -27,10 +27,14 @@ type Secret struct {
 
 	// name is the keys' stem, for messages; dir is where the command runs.
 	name, dir string
+	value     string
 }
 
+// Known wraps a secret that the program made itself.
+func Known(value string) Secret { return Secret{value: value} }
+
 // IsSet says whether the config names a source.
-func (s Secret) IsSet() bool { return s.Env != "" || s.File != "" || s.Command != "" }
+func (s Secret) IsSet() bool { return s.Env != "" || s.File != "" || s.Command != "" || s.value != "" }
 
 // Get reads the secret afresh. It is empty only when no source is named.
 func (s Secret) Get(ctx context.Context) (string, error) {
@@ -49,7 +53,7 @@ func (s Secret) Get(ctx context.Context) (string, error) {
 	case s.Command != "":
 		return s.run(ctx)
 	}
-	return "", nil
+	return s.value, nil
 }
 
 func (s Secret) run(ctx context.Context) (string, error) {
