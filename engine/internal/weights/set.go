@@ -1,0 +1,163 @@
+package weights
+
+import (
+	"context"
+
+	"nightmail/engine/internal/plan"
+	"nightmail/expertstore"
+	"nightmail/internal/compute"
+)
+
+// Set is a loaded model's weights. Like the device, it keeps its first error, skips the work that follows,
+// and reports it in Err.
+type Set struct {
+	// Text is the language model's weights apart from the routed experts.
+	Text *Part
+
+	catalog *Catalog
+	plan    plan.Plan
+	device  compute.Device
+	source  *expertstore.Source
+	tower   *Part
+	experts expertFeed
+	owned   []interface{ Free() }
+
+	ctx      context.Context
+	err      error
+	products []compute.Product
+	leases   []*expertstore.Lease
+	row      []byte
+}
+
+// Load reads everything that the plan keeps in memory, reporting the bytes done and to do.
+func Load(ctx context.Context, c *Catalog, p plan.Plan, device compute.Device, report func(done, total int64)) (*Set, error) {
+	s := &Set{catalog: c, plan: p, device: device, ctx: ctx, row: make([]byte, c.language.Hidden*bf16Bytes)}
+	if err := s.load(report); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Set) load(report func(done, total int64)) error {
+	c, p := s.catalog, s.plan
+	streamSlots := p.ExpertSlots + p.TrunkSlots
+	slots, err := s.allocHost((streamSlots + p.CacheSlots) * c.slotBytes)
+	if err != nil {
+		return err
+	}
+	s.source = c.store.NewSource(slots, c.slotBytes, streamSlots)
+	if s.Text, err = s.loadPart(c.text, p.TrunkSlots); err != nil {
+		return err
+	}
+
+	done, total := int64(0), p.Card.Stored+p.Host.Stored
+	if p.AllExperts {
+		total += int64(len(c.experts)) * c.language.ExpertBytes()
+	}
+	advance := func(bytes int64) {
+		done += bytes
+		report(min(done, total), total)
+	}
+	if err := s.pinTrunk(advance); err != nil {
+		return err
+	}
+	if p.ExpertsOnCard {
+		err = s.keepExperts(advance)
+	} else {
+		err = s.source.Warm(s.ctx, c.experts)
+	}
+	if err != nil {
+		return err
+	}
+	advance(total)
+	return s.device.Wait()
+}
+
+// Tower loads the image tower's small weights at first use. Its matrices always stream, through the experts' slots.
+func (s *Set) Tower() (_ *Part, err error) {
+	if s.tower == nil {
+		s.tower, err = s.loadPart(s.catalog.tower, s.plan.ExpertSlots)
+	}
+	return s.tower, err
+}
+
+// Begin starts a run of work under ctx and forgets the last run's error.
+func (s *Set) Begin(ctx context.Context) { s.ctx, s.err = ctx, nil }
+
+// Err reports the run's first failure, or its cancellation.
+func (s *Set) Err() error {
+	s.Fail(s.ctx.Err())
+	return s.err
+}
+
+// Abandon drops the reads in flight after a failure, so that the next run reads afresh.
+func (s *Set) Abandon() {
+	_ = s.device.Wait() // a broken device reports itself at its next use
+	s.dropExperts()
+	for _, part := range []*Part{s.Text, s.tower} {
+		if part != nil {
+			part.ahead.drop()
+		}
+	}
+}
+
+// Close gives all host and device memory back, apart from what a card keeps until its own Close.
+func (s *Set) Close() {
+	s.Abandon()
+	if s.source != nil {
+		s.source.Close()
+	}
+	for _, memory := range s.owned {
+		memory.Free()
+	}
+	s.owned = nil
+}
+
+// Embed reads a token's row of the embedding table.
+func (s *Set) Embed(dst []float32, token int32) {
+	if s.err == nil {
+		table := s.catalog.text.stored[s.catalog.language.Embedding.ID]
+		s.Fail(s.catalog.store.ReadAt(s.ctx, table, s.row, int64(token)*int64(len(s.row))))
+		widenBF16(dst, s.row)
+	}
+}
+
+// Fail records an error, unless it is nil or the run has failed already.
+func (s *Set) Fail(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+}
+
+// await blocks until a lease has landed. The device first gives back the slots it is done with, since the
+// read may be waiting for one.
+func (s *Set) await(lease *expertstore.Lease) bool {
+	if !lease.Ready() {
+		s.Fail(s.device.Wait())
+	}
+	if s.err == nil {
+		s.Fail(lease.Wait(s.ctx))
+	}
+	return s.err == nil
+}
+
+// releaseUsed hands the leases of the last operation to the device, which frees them when it is done.
+func (s *Set) releaseUsed() {
+	for _, lease := range s.leases {
+		s.device.Release(lease)
+	}
+	s.leases = s.leases[:0]
+}
+
+func (s *Set) allocHost(bytes int) ([]byte, error) {
+	if bytes == 0 {
+		return nil, nil
+	}
+	memory, err := s.device.AllocHost(bytes)
+	if err != nil {
+		return nil, err
+	}
+	s.owned = append(s.owned, memory)
+	return memory.Bytes()[:bytes], nil
+}
