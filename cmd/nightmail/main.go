@@ -19,6 +19,7 @@ type commands struct {
 	// The queue.
 
 	// The model.
+	Ask   askCommand    `cmd:"" group:"Model" help:"Ask the model from the terminal."`
 	Model modelCommands `cmd:"" group:"Model" help:"Get, spread and check the model's files."`
 
 	// Setting up.

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"log/slog"
+
+	"nightmail/engine"
+	"nightmail/internal/compute"
+	"nightmail/internal/config"
+	"nightmail/internal/cpu"
+)
+
+// engineFlags are the flags of commands that run the model without a config file.
+type engineFlags struct {
+	Model []string `required:"" type:"path" sep:"none" placeholder:"DIR" help:"The model's folder; once for each drive."`
+	deviceFlags
+}
+
+type deviceFlags struct {
+	Memory  config.Memory `default:"auto" placeholder:"SIZE" help:"Bound on the whole process, like 12GiB, or auto."`
+	Threads uint16        `placeholder:"N" help:"CPU threads (all cores)."`
+	Backend string        `enum:"auto,cpu,metal,cuda" default:"auto" help:"Where to compute: auto, cpu, metal or cuda."`
+}
+
+func (f engineFlags) options(term terminal) engine.Options {
+	logger := slog.New(slog.NewTextHandler(term.err, nil))
+	return engine.Options{Dirs: f.Model, Memory: int64(f.Memory), OpenDevice: f.opener(logger), Logger: logger}
+}
+
+func (f deviceFlags) opener(_ *slog.Logger) func() (compute.Device, error) {
+	return func() (compute.Device, error) { return cpu.New(cpu.Options{Threads: int(f.Threads)}) }
+}
