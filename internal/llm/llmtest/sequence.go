@@ -55,8 +55,9 @@ func (s *sequence) step() (progress llm.Progress) {
 }
 
 func (s *sequence) next() int32 {
+	spent := s.request.ThinkingTokens > 0 && len(s.output) >= s.request.ThinkingTokens
 	switch {
-	case s.thinking() && (s.closing || len(s.reasoning) >= len(s.thought)):
+	case s.thinking() && (s.closing || spent || len(s.reasoning) >= len(s.thought)):
 		return idEndThought
 	case s.thinking():
 		return int32(s.thought[len(s.reasoning)])
