@@ -12,4 +12,6 @@ type Answer struct {
 	Instructions    string `toml:"instructions"`
 	Receipts        bool   `toml:"receipts" default:"true"`
 	AttachReasoning bool   `toml:"attach_reasoning" default:"false"`
+	// Images is turned off for a model that reads only text.
+	Images bool `toml:"images" default:"true"`
 }

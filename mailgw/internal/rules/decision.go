@@ -32,7 +32,7 @@ type Thread struct {
 	// RepliesToBot says that the mail's parent is one of the bot's own.
 	RepliesToBot bool
 	// Known holds the texts of the stored messages, the bot's answers among them, that all of
-	// Policy.Recipients may see. Quotes of them are left out of the prompt.
+	// Policy.Recipients may see, oldest first. Quotes of them are left out of the prompt.
 	Known []string
 }
 
@@ -68,9 +68,13 @@ type Decision struct {
 
 	// Text is what the person newly wrote.
 	Text string
-	// Prompt is the mail as the model reads it: subject, text, quotes that are not Known, and attachments.
+	// Topic is the subject without its prefixes and our tags.
+	Topic string
+	// Body is what the model reads below the topic: the text, quotes that are not Known, and attachments.
+	Body string
+	// Prompt is Topic and Body together.
 	Prompt string
-	// Images are PNG, JPEG, GIF or WebP files, in the order in which Prompt names them.
+	// Images are PNG, JPEG, GIF or WebP files, in the order in which Body names them.
 	Images      [][]byte
 	Attachments []Attachment
 }

@@ -2,9 +2,12 @@ package rules
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
+	"nightmail/internal/charset"
+	"nightmail/mailgw/internal/authenticity"
 	"nightmail/mailgw/internal/message"
 )
 
@@ -47,22 +50,39 @@ func (p *Policy) IsBot(a message.Address) bool {
 }
 
 func listed(entries []string, a message.Address) bool {
-	at := strings.LastIndexByte(a.Address, '@')
-	if at < 0 {
+	address := message.Address{Address: message.Lower(a.Address)}
+	if !strings.Contains(address.Address, "@") {
 		return false
 	}
+	forms := []string{address.Address, address.Mailbox(), "@" + address.Domain()}
 	return slices.ContainsFunc(entries, func(entry string) bool {
-		entry = strings.ToLower(strings.TrimSpace(entry))
-		return entry == a.Address || entry == a.Mailbox() || entry == a.Address[at:]
+		return slices.Contains(forms, message.Lower(strings.TrimSpace(entry)))
 	})
 }
 
-// Recipients gives those who would get the answer to a mail.
-func (p *Policy) Recipients(m *message.Message) (to, cc []message.Address) {
-	for _, a := range slices.Concat(m.To, m.Cc) {
-		if !p.IsBot(a) && a.Address != m.From.Address {
-			cc = append(cc, a)
-		}
+func (p *Policy) authenticate(ctx context.Context, m *message.Message) error {
+	if p.TrustFromHeader && p.Provider != "postoffice" {
+		return nil
 	}
-	return []message.Address{m.From}, cc
+	checker := authenticity.Checker{Provider: p.Provider, TrustedServers: p.TrustedAuthserv, Own: p.Bot, LookupTXT: p.LookupTXT}
+	return checker.Check(ctx, m)
+}
+
+// bulk says why a mail counts as sent to many, and is empty for a person's mail or an allowed list's.
+func (p *Policy) bulk(header message.Header) string {
+	if id := listID(header.Get("list-id")); id != "" {
+		if slices.ContainsFunc(p.Lists, func(allowed string) bool { return listID(allowed) == id }) {
+			return ""
+		}
+		return fmt.Sprintf("it came through the mailing list %q, which is not on access.lists", charset.Cut(id, 200))
+	}
+	if precedence := header.Keyword("precedence"); precedence == "bulk" || precedence == "list" || precedence == "junk" {
+		return "it is automatic mail: marked Precedence: " + precedence
+	}
+	return ""
+}
+
+// listID drops a list's description (RFC 2919, 3).
+func listID(field string) string {
+	return message.Lower(strings.Trim(field[strings.LastIndexByte(field, '<')+1:], "> \t"))
 }

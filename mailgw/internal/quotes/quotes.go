@@ -1,0 +1,225 @@
+// Package quotes tells what a person newly wrote from the quotes and signatures around it. When it is unsure,
+// it keeps text.
+package quotes
+
+import (
+	"regexp"
+	"strings"
+)
+
+type kind uint8
+
+const (
+	written kind = iota
+	quoted
+	// signature is certainly one, and is dropped.
+	signature
+	// boilerplate is probably a signature, disclaimer or banner. It is not new text, but the model gets it.
+	boilerplate
+)
+
+// Body is a mail's text with each line's kind.
+type Body struct {
+	lines []string
+	kinds []kind
+}
+
+// Origin is what the header says about a text.
+type Origin struct {
+	// Sender is the author's name.
+	Sender string
+	// Reply is set for replies and forwards. In other mail, what looks like a quote was pasted in.
+	Reply bool
+}
+
+// Split sorts a text's lines.
+func Split(text string, origin Origin) Body {
+	lines := strings.Split(unglue(text), "\n")
+	b := Body{lines: lines, kinds: make([]kind, len(lines))}
+	b.markQuotes(origin.Reply)
+	for start, end := range b.runs(written) {
+		markSignature(b.lines[start:end], b.kinds[start:end], origin.Sender)
+	}
+	markBanner(b.lines, b.kinds)
+	return b
+}
+
+// New returns what the person wrote, answers between quotes included.
+func (b Body) New() string {
+	var pieces []string
+	for start, end := range b.runs(written) {
+		pieces = appendPiece(pieces, b.lines[start:end])
+	}
+	return strings.TrimSpace(strings.Join(pieces, "\n\n"))
+}
+
+// runs yields the bounds of each stretch of lines of one kind.
+func (b Body) runs(of kind) func(func(start, end int) bool) {
+	return func(yield func(start, end int) bool) {
+		for start := 0; start < len(b.kinds); {
+			end := b.runEnd(start)
+			if b.kinds[start] == of && !yield(start, end) {
+				return
+			}
+			start = end
+		}
+	}
+}
+
+func (b Body) runEnd(start int) int {
+	end := start
+	for end < len(b.kinds) && b.kinds[end] == b.kinds[start] {
+		end++
+	}
+	return end
+}
+
+func appendPiece(pieces, lines []string) []string {
+	for len(lines) > 0 && isBlank(lines[0]) {
+		lines = lines[1:]
+	}
+	if len(lines) == 0 {
+		return pieces
+	}
+	return append(pieces, strings.TrimRight(strings.Join(lines, "\n"), " \t\n\u00a0"))
+}
+
+func (b Body) markQuotes(reply bool) {
+	for i := 0; i < len(b.lines); {
+		end := i + 1
+		switch line := b.lines[i]; {
+		case isBlank(line):
+		case strings.HasPrefix(line, "```"):
+			end = b.fenceEnd(i)
+		case isMarked(line):
+			end = b.markedEnd(i)
+			if reply && !isCode(b.lines[i:end]) || attribution(unmark(b.lines[i:min(end, i+3)])) > 0 {
+				fill(b.kinds[i:end], quoted)
+				reply = true
+			}
+		default:
+			if quoteEnd := b.introduced(i, reply); quoteEnd > i {
+				end, reply = quoteEnd, true
+				fill(b.kinds[i:end], quoted)
+			}
+		}
+		i = end
+	}
+}
+
+// introduced returns the end of the quote that an attribution or header at line i begins, or else i.
+func (b Body) introduced(i int, reply bool) int {
+	rest := b.lines[i:]
+	n := attribution(rest)
+	certain := n > 0 && (reply || hasAddress.MatchString(strings.Join(rest[:n], "")))
+	if n == 0 {
+		n = separator(rest)
+		certain = n > 0
+	}
+	if n == 0 && reply && headerBlock(rest) > 0 {
+		return len(b.lines)
+	}
+	if n == 0 && isBareAttribution(rest[0]) {
+		n = 1
+	}
+	if n == 0 {
+		return i
+	}
+	next := i + n
+	for next < len(b.lines) && isBlank(b.lines[next]) {
+		next++
+	}
+	switch {
+	case next < len(b.lines) && isMarked(b.lines[next]):
+		return b.markedEnd(next)
+	case certain:
+		return b.unmarkedEnd(next)
+	}
+	return i
+}
+
+// unmarkedEnd finds the end of a quote without marks: the mail's end, unless mutt has written one.
+func (b Body) unmarkedEnd(start int) int {
+	for i := start; i < len(b.lines); i++ {
+		if strings.HasPrefix(b.lines[i], "----- End forwarded message") {
+			return i + 1
+		}
+	}
+	return len(b.lines)
+}
+
+func (b Body) markedEnd(start int) int {
+	for start < len(b.lines) && isMarked(b.lines[start]) {
+		start++
+	}
+	return start
+}
+
+// fenceEnd passes over a block of code, if it is closed.
+func (b Body) fenceEnd(start int) int {
+	for i := start + 1; i < len(b.lines); i++ {
+		if strings.HasPrefix(b.lines[i], "```") {
+			return i + 1
+		}
+	}
+	return start + 1
+}
+
+// isCode tells Python's prompt, a comparison, and a line that an mbox file has escaped.
+func isCode(marked []string) bool {
+	for _, line := range marked {
+		if !strings.HasPrefix(line, ">>> ") && !strings.HasPrefix(line, ">=") && !strings.HasPrefix(line, ">From ") {
+			return false
+		}
+	}
+	return true
+}
+
+func isMarked(line string) bool {
+	return strings.HasPrefix(line, ">") || strings.HasPrefix(line, " >")
+}
+
+func unmark(lines []string) []string {
+	bare := make([]string, len(lines))
+	for i, line := range lines {
+		bare[i] = strings.TrimLeft(line, "> \t")
+	}
+	return bare
+}
+
+func isBlank(line string) bool {
+	return strings.TrimLeft(line, " \t\u00a0\u3000\u200b\ufffc") == ""
+}
+
+func fill(kinds []kind, with kind) {
+	for i := range kinds {
+		kinds[i] = with
+	}
+}
+
+var (
+	gluedAttribution = regexp.MustCompile(`^(.*\S)[ \x{a0}]{2,}((?:On|Am|Le|El|Em|Il) \pL+,? .{8,40}\d:\d\d:\d\d.{1,200}:\s*)$`)
+	gluedSeparator   = regexp.MustCompile(`^(.*?)(-{5,} ?[\pL ]{4,40}?-{5,})(.*)$`)
+)
+
+// unglue restores the line ends that Yahoo's and Samsung's plain text lacks before a quote.
+func unglue(text string) string {
+	var out strings.Builder
+	for line := range strings.Lines(text) {
+		bare, match := strings.TrimSuffix(line, "\n"), []string(nil)
+		switch {
+		case isMarked(line):
+		case strings.Contains(line, "-----"):
+			if match = gluedSeparator.FindStringSubmatch(bare); match != nil && separator(match[2:3]) == 0 {
+				match = nil
+			}
+		case strings.Count(line, ":") >= 3 && strings.HasSuffix(strings.TrimSpace(line), ":"):
+			match = gluedAttribution.FindStringSubmatch(bare)
+		}
+		if match != nil {
+			line = strings.Trim(strings.Join(match[1:], "\n"), "\n") + "\n"
+		}
+		out.WriteString(line)
+	}
+	return out.String()
+}
