@@ -83,7 +83,7 @@ type Set struct {
 }
 
 // ReadBytes is the number of bytes that Read takes at a time.
-const ReadBytes = 1024
+const ReadBytes = 256
 
 // Map sets each element of out, whose length is a whole number of vectors. Out may be a or b.
 type Map func(out, a, b []float32, p, q float32)

@@ -1,0 +1,233 @@
+package cpu
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"nightmail/internal/compute"
+	"nightmail/internal/compute/packed"
+)
+
+// The benchmarks run at the released model's shapes, on weights too large for any cache, and report the fastest
+// round as a share of limits measured in the same run. NIGHTMAIL_KERNELS picks the set.
+
+const (
+	benchBytes = 512 << 20
+	panelRows  = 1152
+)
+
+type bench struct {
+	*Device
+	memoryRate, peak float64
+	random           *rand.Rand
+}
+
+func newBench(b *testing.B) *bench {
+	s := &bench{Device: newDevice(b, "", 0), random: rand.New(rand.NewPCG(1, 2))}
+	var err error
+	if s.memoryRate, err = s.MeasureMemoryRate(benchBytes); err != nil {
+		b.Fatal(err)
+	}
+	s.peak = s.MeasureFMAPeak()
+	fmt.Printf("limits: %s, %.1f GB/s, %.0f GFLOP/s\n", s.Info().Name, s.memoryRate/1e9, s.peak/1e9)
+	return s
+}
+
+func (s *bench) measure(b *testing.B, bytes, flops int, op func()) {
+	best := time.Hour
+	for b.Loop() {
+		start := time.Now()
+		op()
+		best = min(best, time.Since(start))
+	}
+	if err := s.Wait(); err != nil {
+		b.Fatal(err)
+	}
+	b.ReportMetric(100*float64(bytes)/best.Seconds()/s.memoryRate, "%memory")
+	b.ReportMetric(100*float64(flops)/best.Seconds()/s.peak, "%peak")
+}
+
+func hostBytes(t testing.TB, d *Device, n int) []byte {
+	m, err := d.AllocHost(n)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(m.Free)
+	return m.Bytes()
+}
+
+func randomMatrix(t testing.TB, d *Device, rows, cols int) compute.Matrix {
+	m, err := d.Alloc(rows * cols)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(m.Free)
+	random, values := rand.New(rand.NewPCG(3, uint64(cols))), m.(*memory).floats()
+	for i := range values {
+		values[i] = random.Float32() - 0.5
+	}
+	return compute.NewMatrix(m, rows, cols)
+}
+
+// randomWeights returns copies of one matrix, each in memory of its own. All but packed ones are aligned as
+// streamed weights are.
+func randomWeights(t testing.TB, d *Device, format compute.Format, rows, cols, copies int) []compute.Weights {
+	random := rand.New(rand.NewPCG(4, 5))
+	w, offset := compute.Weights{Format: compute.BF16, Rows: rows, Cols: cols, Data: make([]byte, 2*rows*cols)}, 8
+	for i := range rows * cols {
+		binary.LittleEndian.PutUint16(w.Data[2*i:], uint16(math.Float32bits(float32(0.02*random.NormFloat64()))>>16))
+	}
+	switch format {
+	case compute.Packed:
+		w, _ = packed.Pack(make([]byte, packed.MaxSize(rows, cols)), w)
+		offset = 0
+	case compute.MXFP4:
+		w.Format, w.Data, w.Scales = format, w.Data[:rows*cols/2], make([]byte, rows*cols/32)
+		for i := range w.Scales {
+			w.Scales[i] = byte(120 + random.IntN(3))
+		}
+	}
+	all, size := make([]compute.Weights, copies), roundUp(len(w.Data)+len(w.Scales), 64)
+	room := hostBytes(t, d, offset+copies*size)[offset:]
+	for i := range all {
+		all[i] = w
+		all[i].Data, all[i].Scales = room[i*size:][:len(w.Data)], room[i*size+len(w.Data):][:len(w.Scales)]
+		copy(all[i].Data, w.Data)
+		copy(all[i].Scales, w.Scales)
+	}
+	return all
+}
+
+func (s *bench) matMul(b *testing.B, panels []compute.Weights, rows int) {
+	x, out := randomMatrix(b, s.Device, rows, panels[0].Cols), randomMatrix(b, s.Device, rows, len(panels)*panels[0].Rows)
+	products := make([]compute.Product, len(panels))
+	for i, w := range panels {
+		products[i] = compute.Product{W: w, Out: out.ColRange(i*w.Rows, w.Rows)}
+	}
+	s.measure(b, len(panels)*len(panels[0].Data), 2*rows*x.Cols*out.Cols, func() { s.MatMul(x, products) })
+}
+
+func BenchmarkTrunk(b *testing.B) {
+	s := newBench(b)
+	for _, format := range []compute.Format{compute.BF16, compute.Packed} {
+		b.Run(map[compute.Format]string{compute.BF16: "bf16", compute.Packed: "packed"}[format], func(b *testing.B) {
+			panels := randomWeights(b, s.Device, format, panelRows, 7168, 32)
+			for _, rows := range []int{1, 2, 3, 4, 6, 8, 16, 32, 64, 256} {
+				b.Run(fmt.Sprint(rows), func(b *testing.B) { s.matMul(b, panels[:min(32, 1024/rows)], rows) })
+			}
+		})
+	}
+}
+
+func BenchmarkExperts(b *testing.B) {
+	const latent, inner, count = 3584, 3072, 24
+	s := newBench(b)
+	ins, downs := randomWeights(b, s.Device, compute.MXFP4, inner, latent, 2*count), randomWeights(b, s.Device, compute.MXFP4, latent, inner, count)
+	for _, rows := range []int{1, 2, 3, 4, 6, 10, 16, 32, 64} {
+		b.Run(fmt.Sprint(rows), func(b *testing.B) {
+			n := min(count, 256/rows)
+			op := compute.Experts{
+				X: randomMatrix(b, s.Device, 1, latent), Sources: make([]int32, n*rows), Out: randomMatrix(b, s.Device, n*rows, latent),
+				Scratch: randomMatrix(b, s.Device, n*rows, 2*inner), Set: make([]compute.Expert, 1),
+				Activation: compute.Func{Kind: compute.Situ, GateBeta: 4, UpBeta: 25},
+			}
+			// Streamed experts are computed one by one, as they arrive.
+			s.measure(b, n*3*latent*inner*17/32, n*rows*6*latent*inner, func() {
+				for i := range n {
+					op.Set[0] = compute.Expert{Gate: ins[2*i], Up: ins[2*i+1], Down: downs[i], First: i * rows, Rows: rows}
+					s.Experts(op)
+				}
+			})
+		})
+	}
+}
+
+func BenchmarkLatentAttention(b *testing.B) {
+	const heads, keyCols, valueCols, headSize = 96, 576, 512, 128
+	s := newBench(b)
+	for _, c := range []struct{ queries, keys, layers int }{{1, 8192, 12}, {256, 256, 1}, {64, 4096, 1}} {
+		b.Run(fmt.Sprintf("attend/%dx%d", c.queries, c.keys), func(b *testing.B) {
+			cache := randomMatrix(b, s.Device, c.layers*c.keys, keyCols)
+			op := compute.Attend{
+				Out: randomMatrix(b, s.Device, c.queries, heads*valueCols), Q: randomMatrix(b, s.Device, c.queries, heads*keyCols),
+				Heads: heads, Scale: 0.07, Causal: true,
+			}
+			pairs := c.queries*c.keys - c.queries*(c.queries-1)/2
+			s.measure(b, 4*cache.Rows*keyCols, c.layers*pairs*heads*2*(keyCols+valueCols), func() {
+				for layer := range c.layers {
+					op.Keys = cache.RowRange(layer*c.keys, c.keys)
+					op.Values = op.Keys.ColRange(0, valueCols)
+					s.Attend(op)
+				}
+			})
+		})
+	}
+	weights := randomWeights(b, s.Device, compute.BF16, heads*2*headSize, valueCols, 16)
+	for _, rows := range []int{1, 8, 256} {
+		for _, transposed := range []bool{false, true} {
+			b.Run(fmt.Sprintf("heads/%d/transposed=%t", rows, transposed), func(b *testing.B) {
+				op := compute.HeadMul{
+					Out: randomMatrix(b, s.Device, rows, heads*keyCols), X: randomMatrix(b, s.Device, rows, heads*keyCols),
+					Heads: heads, Rows: headSize, Transposed: transposed,
+				}
+				layers := weights[:min(16, 512/rows)]
+				count := len(layers) * heads * headSize * valueCols
+				s.measure(b, 2*count, 2*rows*count, func() {
+					for _, op.W = range layers {
+						s.HeadMul(op)
+					}
+				})
+			})
+		}
+	}
+}
+
+func BenchmarkRecurrence(b *testing.B) {
+	const heads, size = 96, 128
+	s := newBench(b)
+	for _, positions := range []int{1, 256} {
+		wide := func() compute.Matrix { return randomMatrix(b, s.Device, positions, heads*size) }
+		b.Run(fmt.Sprint("delta/", positions), func(b *testing.B) {
+			layers := max(1, 48/positions)
+			states := randomMatrix(b, s.Device, layers*heads*size, size)
+			op := compute.Delta{
+				Out: wide(), Q: wide(), K: wide(), V: wide(), Forget: wide(), Beta: wide().ColRange(0, heads),
+				Rate: wide().RowRange(0, 1).ColRange(0, heads), Bias: wide().RowRange(0, 1), LowerBound: -5,
+			}
+			s.measure(b, 2*4*states.Rows*size, 7*positions*states.Rows*size, func() {
+				for layer := range layers {
+					op.State = states.RowRange(layer*heads*size, heads*size)
+					s.Delta(op)
+				}
+			})
+		})
+	}
+}
+
+// BenchmarkVision has the patches of a 1024 × 768 image.
+func BenchmarkVision(b *testing.B) {
+	const patches, heads, size = 4144, 12, 128
+	s := newBench(b)
+	for _, shape := range [][2]int{{1024, 588}, {4608, 1024}, {1024, 4096}} {
+		b.Run(fmt.Sprintf("product/%dx%d", shape[0], shape[1]), func(b *testing.B) {
+			s.matMul(b, randomWeights(b, s.Device, compute.BF16, shape[0], shape[1], 1), patches)
+		})
+	}
+	b.Run("attend", func(b *testing.B) {
+		qkv, out := randomMatrix(b, s.Device, patches, 3*heads*size), randomMatrix(b, s.Device, patches, heads*size)
+		s.measure(b, 0, 4*patches*patches*size, func() {
+			s.Attend(compute.Attend{
+				Out: out.ColRange(0, size), Q: qkv.ColRange(0, size), Keys: qkv.ColRange(heads*size, size),
+				Values: qkv.ColRange(2*heads*size, size), Heads: 1, Scale: 0.09,
+			})
+		})
+	})
+	b.Run("gelu", func(b *testing.B) {
+		x, out := randomMatrix(b, s.Device, patches, 4096), randomMatrix(b, s.Device, patches, 4096)
+		s.measure(b, 2*4*patches*x.Cols, 0, func() { s.Map(compute.Func{Kind: compute.GeluTanh}, out, x, x) })
+	})
+}
