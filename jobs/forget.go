@@ -56,8 +56,9 @@ func (tx *Tx) forget(address string) (Forgotten, error) {
 		}
 	}
 	affected := slices.Concat(own, derived)
-	if err := tx.exec(`DELETE FROM outbox WHERE recipients = json_array(?2)
-		OR job IN (SELECT value FROM json_each(?1))`, asJSON{affected}, address); err != nil {
+	if err := tx.exec(`DELETE FROM outbox WHERE job IN (SELECT value FROM json_each(?1))
+		OR recipients = json_array(?2)
+		OR json_array_length(recipients) = 1 AND recipients ->> 0 GLOB replace(?2, '@', '+*@')`, asJSON{affected}, address); err != nil {
 		return Forgotten{}, err
 	}
 	return Forgotten{len(messages), len(own), len(derived)}, tx.execEach([]string{

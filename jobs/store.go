@@ -10,6 +10,7 @@ import (
 	"database/sql"
 	"errors"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -31,6 +32,8 @@ type Options struct {
 	// Exclusive refuses the folder if another Store has it exclusively. Whatever runs the worker or the
 	// outbox sets it.
 	Exclusive bool
+	// Existing refuses to create the data, with an error that wraps fs.ErrNotExist.
+	Existing bool
 	// Now is the wall clock.
 	Now func() time.Time
 	// Log defaults to silence.
@@ -58,6 +61,9 @@ func Open(ctx context.Context, dir string, options Options) (_ *Store, err error
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
 	}
+	if _, err := os.Stat(filepath.Join(dir, databaseFile)); err != nil && options.Existing {
+		return nil, err
+	}
 	if options.Exclusive {
 		if s.lock, err = lock.Acquire(ctx, filepath.Join(dir, lockFile)); err != nil {
 			return nil, err
@@ -72,9 +78,10 @@ func Open(ctx context.Context, dir string, options Options) (_ *Store, err error
 // Close releases the folder.
 func (s *Store) Close() error { return errors.Join(s.db.Close(), s.lock.Release()) }
 
-// Backup copies the database in dir to a new file, even while it is being served.
+// Backup copies the data in dir, even while it is being served, into the folder target, which Open can then use.
+// Snapshots are left out.
 func Backup(ctx context.Context, dir, target string) error {
-	return sqlite.Backup(ctx, filepath.Join(dir, databaseFile), target)
+	return sqlite.Backup(ctx, filepath.Join(dir, databaseFile), filepath.Join(target, databaseFile))
 }
 
 // Tx is a transaction, valid within the function that it is given to.

@@ -18,6 +18,15 @@ type commands struct {
 	Inspect inspectCommand `cmd:"" group:"Mail" help:"Show what would be done with a mail, and why."`
 
 	// The queue.
+	Status statusCommand `cmd:"" group:"Queue" help:"Show the service, the queue and the latest answers."`
+	Queue  queueCommand  `cmd:"" group:"Queue" help:"List the unfinished jobs in the order of their turn."`
+	Show   showCommand   `cmd:"" group:"Queue" help:"Print a job's answer, or as much as there is."`
+	Cancel cancelCommand `cmd:"" group:"Queue" help:"Cancel jobs."`
+	Now    nowCommand    `cmd:"" group:"Queue" help:"Run a job before all others."`
+	Retry  retryCommand  `cmd:"" group:"Queue" help:"Run a failed or cancelled job again, or resend an answer."`
+	Log    logCommand    `cmd:"" group:"Queue" help:"List recent mail with each decision and its reason."`
+	Backup backupCommand `cmd:"" group:"Queue" help:"Copy the mail and the queue, even while serving."`
+	Forget forgetCommand `cmd:"" group:"Queue" help:"Remove a person's mail and all that was made from it."`
 
 	// The model.
 	Ask   askCommand    `cmd:"" group:"Model" help:"Ask the model from the terminal."`

@@ -1,5 +1,7 @@
 package config
 
+import "nightmail/internal/timetable"
+
 // Answer says how questions are answered.
 type Answer struct {
 	MaxTokens   int     `toml:"max_tokens" default:"32000" min:"1"`
@@ -14,4 +16,12 @@ type Answer struct {
 	AttachReasoning bool   `toml:"attach_reasoning" default:"false"`
 	// Images is turned off for a model that reads only text.
 	Images bool `toml:"images" default:"true"`
+
+	AnswerBy timetable.Clock `toml:"answer_by"`
+	TimeZone timetable.Zone  `toml:"time_zone"`
+}
+
+// Deadlines gives the rule by which answers are due.
+func (a Answer) Deadlines() timetable.Rule {
+	return timetable.Rule{AnswerBy: a.AnswerBy, Zone: a.TimeZone}
 }

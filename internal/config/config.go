@@ -42,6 +42,7 @@ type Config struct {
 	Model  *Model  `toml:"model"`
 	Remote *Remote `toml:"remote"`
 	Answer Answer  `toml:"answer"`
+	Queue  Queue   `toml:"queue"`
 
 	// Serving.
 	HTTP *HTTP `toml:"http"`

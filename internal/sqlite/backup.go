@@ -17,11 +17,17 @@ func Backup(ctx context.Context, path, target string) error {
 	if err != nil {
 		return err
 	}
+	if _, err := os.Stat(path); err != nil {
+		return err
+	}
 	if _, err := os.Lstat(target); err == nil {
 		return fmt.Errorf("%s: %w; choose a new name", target, fs.ErrExist)
 	}
 	folder, err := filepath.Abs(filepath.Dir(target))
 	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
 	}
 	partial, err := os.CreateTemp(folder, filepath.Base(target)+".*.partial")
