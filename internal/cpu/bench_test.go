@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,43 +13,44 @@ import (
 	"nightmail/internal/compute/packed"
 )
 
-// The benchmarks run at the released model's shapes, on weights too large for any cache, and report the fastest
-// round as a share of limits measured in the same run. NIGHTMAIL_KERNELS picks the set.
+// The benchmarks run at the released model's shapes, on weights too large for any cache. Shared machines change
+// speed from second to second, so each round also measures the limits, and the median ratios are reported.
+// NIGHTMAIL_KERNELS picks the set.
 
-const (
-	benchBytes = 512 << 20
-	panelRows  = 1152
-)
+const panelRows = 1152
 
 type bench struct {
 	*Device
-	memoryRate, peak float64
-	random           *rand.Rand
+	block []byte
 }
 
 func newBench(b *testing.B) *bench {
-	s := &bench{Device: newDevice(b, "", 0), random: rand.New(rand.NewPCG(1, 2))}
-	var err error
-	if s.memoryRate, err = s.MeasureMemoryRate(benchBytes); err != nil {
-		b.Fatal(err)
-	}
-	s.peak = s.MeasureFMAPeak()
-	fmt.Printf("limits: %s, %.1f GB/s, %.0f GFLOP/s\n", s.Info().Name, s.memoryRate/1e9, s.peak/1e9)
+	d := newDevice(b, "", 0)
+	s := &bench{d, hostBytes(b, d, (128+32*d.Threads())<<20)}
+	d.touch(s.block)
 	return s
 }
 
 func (s *bench) measure(b *testing.B, bytes, flops int, op func()) {
-	best := time.Hour
+	var rates, speeds, ofMemory, ofPeak []float64
 	for b.Loop() {
+		b.StopTimer()
+		memoryRate, peak := s.memoryRate(s.block), s.fmaRate()
+		b.StartTimer()
 		start := time.Now()
 		op()
-		best = min(best, time.Since(start))
+		seconds := time.Since(start).Seconds()
+		rate, speed := float64(bytes)/seconds, float64(flops)/seconds
+		rates, ofMemory = append(rates, rate/1e9), append(ofMemory, 100*rate/memoryRate)
+		speeds, ofPeak = append(speeds, speed/1e9), append(ofPeak, 100*speed/peak)
 	}
 	if err := s.Wait(); err != nil {
 		b.Fatal(err)
 	}
-	b.ReportMetric(100*float64(bytes)/best.Seconds()/s.memoryRate, "%memory")
-	b.ReportMetric(100*float64(flops)/best.Seconds()/s.peak, "%peak")
+	for unit, values := range map[string][]float64{"GB/s": rates, "GFLOP/s": speeds, "%memory": ofMemory, "%peak": ofPeak} {
+		slices.Sort(values)
+		b.ReportMetric(values[len(values)/2], unit)
+	}
 }
 
 func hostBytes(t testing.TB, d *Device, n int) []byte {
@@ -115,9 +117,9 @@ func BenchmarkTrunk(b *testing.B) {
 	s := newBench(b)
 	for _, format := range []compute.Format{compute.BF16, compute.Packed} {
 		b.Run(map[compute.Format]string{compute.BF16: "bf16", compute.Packed: "packed"}[format], func(b *testing.B) {
-			panels := randomWeights(b, s.Device, format, panelRows, 7168, 32)
-			for _, rows := range []int{1, 2, 3, 4, 6, 8, 16, 32, 64, 256} {
-				b.Run(fmt.Sprint(rows), func(b *testing.B) { s.matMul(b, panels[:min(32, 1024/rows)], rows) })
+			panels := randomWeights(b, s.Device, format, panelRows, 7168, 24)
+			for _, rows := range []int{1, 4, 8, 32, 256} {
+				b.Run(fmt.Sprint(rows), func(b *testing.B) { s.matMul(b, panels[:min(24, 512/rows)], rows) })
 			}
 		})
 	}
@@ -127,9 +129,9 @@ func BenchmarkExperts(b *testing.B) {
 	const latent, inner, count = 3584, 3072, 24
 	s := newBench(b)
 	ins, downs := randomWeights(b, s.Device, compute.MXFP4, inner, latent, 2*count), randomWeights(b, s.Device, compute.MXFP4, latent, inner, count)
-	for _, rows := range []int{1, 2, 3, 4, 6, 10, 16, 32, 64} {
+	for _, rows := range []int{1, 2, 4, 10, 32} {
 		b.Run(fmt.Sprint(rows), func(b *testing.B) {
-			n := min(count, 256/rows)
+			n := min(count, 128/rows)
 			op := compute.Experts{
 				X: randomMatrix(b, s.Device, 1, latent), Sources: make([]int32, n*rows), Out: randomMatrix(b, s.Device, n*rows, latent),
 				Scratch: randomMatrix(b, s.Device, n*rows, 2*inner), Set: make([]compute.Expert, 1),

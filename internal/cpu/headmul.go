@@ -10,7 +10,7 @@ const (
 	headRows = 64
 	// A transposed task widens up to headDepth rows and headCols columns of weights at a time. Every set's
 	// outer width divides headCols.
-	headDepth = 32
+	headDepth = 16
 	headCols  = 528
 )
 

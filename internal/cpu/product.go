@@ -10,6 +10,12 @@ const (
 	runCols = kernel.RunSteps * kernel.StepCols
 	// maxBlockRows is the most rows of weights in a block. One run of them, widened, stays in the L2 cache.
 	maxBlockRows = 64
+	// With more than maxStreamedRows rows, the input would come from the L2 cache too slowly.
+	maxStreamedRows = 4
+	// fusedBlockBytes keeps a block and the next, which is being prefetched, in the smallest L2 caches.
+	fusedBlockBytes = 96 << 10
+	// prefetchBytes is about what a core reads in the time that memory takes to answer, with a margin.
+	prefetchBytes = 6 << 10
 	// productFloats is the scratch memory that multiply needs.
 	productFloats = maxInputRows*maxBlockRows + maxBlockRows*runCols*3/2
 )
@@ -37,13 +43,6 @@ type product struct {
 	stepBytes, tileBytes int
 }
 
-var (
-	TuneStream = 2
-	TuneBlock  = 128 << 10
-	TuneAhead  = 0
-	TuneFused  = 0
-)
-
 func newProduct(k *kernel.Set, in input, w *compute.Weights, out view) product {
 	p := product{in: in, w: *w, out: out, blockRows: maxBlockRows}
 	p.stepBytes = [...]int{
@@ -53,17 +52,22 @@ func newProduct(k *kernel.Set, in input, w *compute.Weights, out view) product {
 	}[w.Format]
 	p.tileBytes = kernel.TileRows * w.Cols * p.stepBytes / kernel.StepCols
 	switch {
-	case in.rows > k.FusedRows[w.Format]+TuneFused || w.Cols%kernel.StepCols != 0:
+	case in.rows > k.FusedRows[w.Format] || w.Cols%kernel.StepCols != 0:
 		p.method = widened
-	case in.rows > TuneStream:
+	case in.groups > 1 || in.rows > maxStreamedRows:
 		p.method = fused
-		p.blockRows = min(max(TuneBlock/p.tileBytes, 2)*kernel.TileRows, maxBlockRows)
+		p.blockRows = min(max(fusedBlockBytes/p.tileBytes, 2, in.groups)*kernel.TileRows, maxBlockRows)
 	}
 	return p
 }
 
 // grain is the number of rows of weights that spans are a multiple of.
-func (p *product) grain() int { return min(p.blockRows, 16) }
+func (p *product) grain() int {
+	if p.method == fused {
+		return p.blockRows
+	}
+	return 16
+}
 
 // multiply computes the outputs of rows [first, end) of the weights.
 func (p *product) multiply(w *worker, scratch arena, first, end int) {
@@ -130,11 +134,12 @@ func (b *block) dot(format compute.Format, group, step int) {
 	b.worker.kernels.Dot[format][rows-1](a)
 }
 
+// stream prefetches in the order of the addresses, because memory serves one stream faster than several.
 func (b *block) stream() {
 	a := b.aim(0, b.in.steps)
-	a.Ahead, a.AheadStep, a.AheadTile = b.tileBytes+TuneAhead, kernel.TileRows*b.stepBytes, b.tileBytes
-	if b.w.Format == compute.Packed {
-		a.Ahead = 4096 + TuneAhead
+	a.Ahead, a.AheadStep, a.AheadTile = prefetchBytes, kernel.TileRows*b.stepBytes, b.tileBytes
+	if b.w.Format != compute.Packed {
+		a.Ahead += b.tileBytes // the first step already reads from the tile's last row
 	}
 	a.SideAhead = 2 * a.SideTileStride
 	b.dot(b.w.Format, 0, 0)
@@ -142,7 +147,7 @@ func (b *block) stream() {
 
 // fuse prefetches the next block from end to end while it works on this one, at an even pace.
 func (b *block) fuse() {
-	next := b.tiles * b.tileBytes
+	next := b.tiles*b.tileBytes + prefetchBytes
 	for step := 0; step < b.in.steps; step += kernel.RunSteps {
 		a := b.aim(step, min(kernel.RunSteps, b.in.steps-step))
 		here := kernel.Distance(b.w.Data[b.first*b.tileBytes/kernel.TileRows:], a.W)
@@ -156,7 +161,8 @@ func (b *block) fuse() {
 	}
 }
 
-// widen prefetches the next run while it works on this one, a row of every tile with each of the last groups.
+// widen has each of the last groups prefetch a row of every tile of the next run. The others prefetch the group
+// that follows them.
 func (b *block) widen(scratch arena) {
 	wide := scratch.take(maxBlockRows * runCols)
 	for step := 0; step < b.in.steps; step += kernel.RunSteps {
@@ -170,9 +176,14 @@ func (b *block) widen(scratch arena) {
 		b.worker.kernels.Widen[b.w.Format](a)
 
 		a.W, a.TileStride = kernel.Bytes(wide), a.Steps*kernel.TileRows*kernel.StepCols*floatBytes
-		a.AheadStep, a.AheadTile = b.stepBytes, b.tileBytes
 		for group := range b.in.groups {
-			a.Ahead = next + max(group+kernel.TileRows-b.in.groups, 0)*rowStride
+			if row := group - max(b.in.groups-kernel.TileRows, 0); row >= 0 {
+				a.Ahead, a.AheadStep, a.AheadTile = next+row*rowStride, b.stepBytes, b.tileBytes
+			} else {
+				_, rows, values := b.in.group(group+1, step)
+				a.Ahead, a.AheadStep = kernel.Distance(a.W, kernel.Bytes(values)), ceilDiv(rows*kernel.StepCols*floatBytes, b.tiles)
+				a.AheadTile = a.Steps * a.AheadStep
+			}
 			b.dot(kernel.Widened, group, step)
 		}
 	}

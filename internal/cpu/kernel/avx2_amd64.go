@@ -31,7 +31,7 @@ func avx2Kernels() *Set {
 	s.GeluTanh = avx2GeluTanh
 	s.FromBF16 = avx2FromBF16
 	s.Inner = avx2Inner
-	s.Read = avx2Read
+	s.Reads = []func([]byte){avx2ReadOneStream, avx2ReadFourStreams}
 	s.Spin = avx2Spin
 	s.SpinFLOPs = 192
 	return s
@@ -134,7 +134,10 @@ func avx2FromBF16(out []float32, src []byte)
 func avx2Inner(a []float32, b []float32) float32
 
 //go:noescape
-func avx2Read(data []byte)
+func avx2ReadOneStream(data []byte)
+
+//go:noescape
+func avx2ReadFourStreams(data []byte)
 
 //go:noescape
 func avx2Spin(n int)

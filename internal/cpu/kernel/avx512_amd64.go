@@ -31,7 +31,7 @@ func avx512Kernels() *Set {
 	s.GeluTanh = avx512GeluTanh
 	s.FromBF16 = avx512FromBF16
 	s.Inner = avx512Inner
-	s.Read = avx512Read
+	s.Reads = []func([]byte){avx512ReadOneStream, avx512ReadFourStreams}
 	s.Spin = avx512Spin
 	s.SpinFLOPs = 768
 	return s
@@ -170,7 +170,10 @@ func avx512FromBF16(out []float32, src []byte)
 func avx512Inner(a []float32, b []float32) float32
 
 //go:noescape
-func avx512Read(data []byte)
+func avx512ReadOneStream(data []byte)
+
+//go:noescape
+func avx512ReadFourStreams(data []byte)
 
 //go:noescape
 func avx512Spin(n int)

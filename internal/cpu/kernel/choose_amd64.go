@@ -19,7 +19,7 @@ func vectorChoices() []choice {
 
 func avx512() *Set {
 	s := avx512Kernels()
-	s.FusedRows = [Widened]int{compute.BF16: 48, compute.MXFP4: 24, compute.Packed: 18}
+	s.FusedRows = [Widened]int{compute.BF16: 30, compute.MXFP4: 48, compute.Packed: 24}
 	s.Order = [Widened][StepCols]uint8{evensThenOdds(16), evensThenOdds(16), evensThenOdds(16)}
 	s.ScaleTable = floatScaleTable()
 	return s
@@ -27,7 +27,7 @@ func avx512() *Set {
 
 func avx2() *Set {
 	s := avx2Kernels()
-	s.FusedRows = [Widened]int{compute.BF16: 9, compute.MXFP4: 3, compute.Packed: 6}
+	s.FusedRows = [Widened]int{compute.BF16: 16, compute.MXFP4: 7, compute.Packed: 10}
 	// A vector has low nibbles in its low half and high nibbles in its high half.
 	nibbles := order(func(place int) int { return place/16*16 + place/8%2*2 + place%4*4 + place/4%2 })
 	s.Order = [Widened][StepCols]uint8{compute.BF16: evensThenOdds(8), compute.MXFP4: nibbles, compute.Packed: evensThenOdds(8)}

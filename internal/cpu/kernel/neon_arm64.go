@@ -31,7 +31,7 @@ func neonKernels() *Set {
 	s.GeluTanh = neonGeluTanh
 	s.FromBF16 = neonFromBF16
 	s.Inner = neonInner
-	s.Read = neonRead
+	s.Reads = []func([]byte){neonReadOneStream, neonReadFourStreams}
 	s.Spin = neonSpin
 	s.SpinFLOPs = 192
 	return s
@@ -170,7 +170,10 @@ func neonFromBF16(out []float32, src []byte)
 func neonInner(a []float32, b []float32) float32
 
 //go:noescape
-func neonRead(data []byte)
+func neonReadOneStream(data []byte)
+
+//go:noescape
+func neonReadFourStreams(data []byte)
 
 //go:noescape
 func neonSpin(n int)

@@ -41,7 +41,7 @@ func plainSet() *Set {
 			return a * fmath.Sigmoid(linear*a*(1+float32(cubic*a*a)))
 		}),
 
-		Read: read, Spin: spin, SpinFLOPs: 12,
+		Reads: []func([]byte){read}, Spin: spin, SpinFLOPs: 12,
 	}
 	s.Dot[Widened] = []func(*Product){dotWidened}
 	for format := range s.Order {

@@ -75,15 +75,12 @@ type Set struct {
 	// Situ, with betas p and q, and GeluTanh are those of package compute.
 	Situ, GeluTanh Map
 
-	// Read loads every byte of a multiple of ReadBytes.
-	Read func(data []byte)
+	// Each of Reads loads every byte of a multiple of 256. Which is the fastest depends on the machine.
+	Reads []func(data []byte)
 	// Spin does n·SpinFLOPs operations of multiply-add on registers.
 	Spin      func(n int)
 	SpinFLOPs int
 }
-
-// ReadBytes is the number of bytes that Read takes at a time.
-const ReadBytes = 256
 
 // Map sets each element of out, whose length is a whole number of vectors. Out may be a or b.
 type Map func(out, a, b []float32, p, q float32)

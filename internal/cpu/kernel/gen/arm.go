@@ -22,7 +22,8 @@ func newNEON() machine {
 		registers[i] = fmt.Sprint("R", i)
 	}
 	return &arm{&unit{shape: shape{
-		name: "neon", arch: "arm64", lanes: 4, size: 16, dotRows: 6, outerRows: 8, vectors: 32, registers: registers,
+		name: "neon", arch: "arm64", lanes: 4, size: 16, dotRows: 6, outerRows: 8, working: 6,
+		vectors: 32, registers: registers,
 	}}}
 }
 
@@ -177,11 +178,13 @@ func (a *arm) spreadBases(dst, src mem) {
 	a.u.vecs.release(v...)
 }
 
-func (a *arm) decodeMXFP4(src mem, table, entry reg, use func(vec)) {
+func (a *arm) mxfp4Constants() [][]uint32 { return [][]uint32{{0x0f0f0f0f}} }
+
+func (a *arm) decodeMXFP4(src mem, table, entry reg, constants []operand, use func(vec)) {
 	v := a.u.vecs.takeN(4)
 	nibbles, lows, highs := v[:2], v[2], v[3]
 	a.load(nibbles[1], src)
-	a.do(and, nibbles[0], nibbles[1], a.constant(0x0f0f0f0f))
+	a.do(and, nibbles[0], nibbles[1], constants[0])
 	a.two(0x6f0c0400, "ushr %.16b, %.16b, #4", nibbles[1], nibbles[1])
 	a.load(lows, mem{base: table, index: entry})
 	a.load(highs, mem{base: table, index: entry, offset: 16})

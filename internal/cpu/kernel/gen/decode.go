@@ -9,15 +9,15 @@ type plainSteps struct{}
 
 func (plainSteps) beginTile() {}
 func (plainSteps) beginRun()  {}
+func (plainSteps) beginStep() {}
 func (plainSteps) aside()     {}
 
 // pinned returns a constant, in a register if the kernel has enough of them to spare.
-func (k *walk) pinned(word uint32) operand {
-	const working = 6
-	if len(k.vecs.free) > working {
-		return k.loaded(k.constant(word))
+func (k *walk) pinned(words ...uint32) operand {
+	if len(k.vecs.free) > k.working {
+		return k.loaded(k.constant(words...))
 	}
-	return k.constant(word)
+	return k.constant(words...)
 }
 
 // splitter turns vectors of BF16 into float32.
@@ -109,6 +109,7 @@ type mxfp4Decoder struct {
 	splitter
 	rows, scales rowPointers
 	table        reg
+	constants    []operand
 }
 
 func newMXFP4(k *walk) decoder {
@@ -118,6 +119,9 @@ func newMXFP4(k *walk) decoder {
 	}
 	if !k.floatTable {
 		d.splitter = newSplitter(k)
+	}
+	for _, words := range k.mxfp4Constants() {
+		d.constants = append(d.constants, k.pinned(words...))
 	}
 	return d
 }
@@ -167,7 +171,7 @@ func (d *mxfp4Decoder) decodeRow(row int, use func(index int, v vec)) {
 	}
 	d.loadUnsigned(entry, d.scales.row(row, 0), 1)
 	d.shiftInt(entry, entryBits)
-	d.decodeMXFP4(d.rows.row(row, 0), d.table, entry, func(v vec) {
+	d.decodeMXFP4(d.rows.row(row, 0), d.table, entry, d.constants, func(v vec) {
 		use(index, v)
 		index++
 	})
@@ -230,10 +234,13 @@ func (d *packedDecoder) nextException() {
 
 func (d *packedDecoder) beginRun() {}
 
-func (d *packedDecoder) step() {
+func (d *packedDecoder) beginStep() {
 	d.address(d.bases, at(d.table, 0))
 	d.jumpIf(d.due, "EQ", d.block, d.patch)
 	d.label(d.patched)
+}
+
+func (d *packedDecoder) step() {
 	for offset := 0; offset < planeBytes; offset += d.size {
 		for plane := range 2 {
 			codes, high := d.loaded(at(d.w, 2*planeBytes+offset)), d.vecs.take()

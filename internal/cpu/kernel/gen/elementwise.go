@@ -122,6 +122,7 @@ func (g *generator) elementWise() {
 func (g *generator) fromBF16() {
 	out, src, n, v := g.arg(g.param("out_base")), g.arg(g.param("src_base")), g.arg(g.param("out_len")), g.vecs.take()
 	g.loop(n, g.lanes, func() {
+		g.prefetch(at(src, 4096), 2)
 		g.loadBF16(v, at(src, 0))
 		g.store(at(out, 0), v)
 		g.addInt(src, g.size/2)

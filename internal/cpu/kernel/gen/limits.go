@@ -1,7 +1,9 @@
 package main
 
 func (g *generator) limits() {
-	g.set("Read", g.kernel("Read", "data []byte", "", g.read))
+	one := g.kernel("ReadOneStream", "data []byte", "", func() { g.read(0) })
+	four := g.kernel("ReadFourStreams", "data []byte", "", func() { g.read(2) })
+	g.set("Reads", "[]func([]byte){"+one+", "+four+"}")
 	sums := g.dotRows * tileRows
 	g.set("Spin", g.kernel("Spin", "n int", "", func() {
 		n, all, factors := g.arg(g.param("n")), g.zeros(sums), g.zeros(2)
@@ -14,12 +16,12 @@ func (g *generator) limits() {
 	g.set("SpinFLOPs", 2*sums*g.lanes)
 }
 
-// read goes through four quarters side by side, with prefetches: one plain stream keeps too few loads in flight
-// to reach the memory's rate.
-func (g *generator) read() {
-	const streams, ahead = 4, 2048
+// read halves the data some times, and goes through the parts side by side.
+func (g *generator) read(halvings int) {
+	const ahead = 4096
+	streams := 1 << halvings
 	n, vs := g.arg(g.param("data_len")), g.vecs.takeN(streams)
-	g.shiftInt(n, -2)
+	g.shiftInt(n, -halvings)
 	from := []reg{g.arg(g.param("data_base"))}
 	for i := 1; i < streams; i++ {
 		from = append(from, g.regs.take())

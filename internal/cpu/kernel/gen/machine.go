@@ -69,7 +69,9 @@ type machine interface {
 	spreadBases(dst, src mem)
 	// decodeMXFP4 decodes 16 bytes with the entry of the scale table at table + entry, and hands on each new
 	// vector in order: float32 where the unit's floatTable is set, and BF16 otherwise.
-	decodeMXFP4(src mem, table, entry reg, use func(vec))
+	// It needs the constants whose words mxfp4Constants returns.
+	decodeMXFP4(src mem, table, entry reg, constants []operand, use func(vec))
+	mxfp4Constants() [][]uint32
 }
 
 // scalarMachine emits the instructions that steer a kernel.
@@ -85,6 +87,7 @@ type scalarMachine interface {
 	setInt(dst reg, value int)
 	// shiftInt shifts left, or right if bits is negative.
 	shiftInt(dst reg, bits int)
+	// prefetch asks for a line in the cache of level 1 or 2.
 	prefetch(src mem, level int)
 	jump(label string)
 	// jumpIf compares a with b, an int or a reg. The condition is "EQ", "NE", "LT" or "GE".

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -21,6 +22,8 @@ type decoder interface {
 	beginTile()
 	// beginRun precedes each run of steps.
 	beginRun()
+	// beginStep precedes each step, and the loading of its input.
+	beginStep()
 	// step decodes one step, and moves on.
 	step()
 	// aside emits rarely used code, at the end of the kernel and out of the loops' way.
@@ -121,6 +124,7 @@ func (k *walk) widen(newDecoder func(*walk) decoder) {
 	k.eachTile(d, func() {
 		k.loadInt(steps, k.field("Steps"))
 		k.loop(steps, 1, func() {
+			d.beginStep()
 			d.step()
 			k.addInt(out, tileRows*stepCols*4)
 		})
@@ -130,7 +134,8 @@ func (k *walk) widen(newDecoder func(*walk) decoder) {
 func (k *walk) dot(newDecoder func(*walk) decoder, rows, lines int) {
 	sums := k.vecs.takeN(rows * tileRows)
 	x, ahead, steps := k.regs.take(), k.regs.take(), k.regs.take()
-	k.use = func(weights ...weight) { k.multiply(sums, x, weights) }
+	var inputs [][]operand
+	k.use = func(weights ...weight) { k.multiply(sums, inputs[weights[0].part], weights) }
 	d := newDecoder(k)
 	out, tileAhead, left := k.copyOf("Out"), k.copyOf("Ahead"), k.local("left", 8)
 	k.change(tileAhead, tileAhead, k.field("W"))
@@ -150,7 +155,11 @@ func (k *walk) dot(newDecoder func(*walk) decoder, rows, lines int) {
 				k.prefetch(at(ahead, line*cacheLine), 2)
 			}
 			k.addInt(ahead, k.field("AheadStep"))
+			d.beginStep()
+			free := slices.Clone(k.vecs.free)
+			inputs = k.stepInputs(x, rows)
 			d.step()
+			k.vecs.free = free
 			k.addInt(x, rows*stepCols*4)
 		})
 		k.loadInt(steps, out)
@@ -176,13 +185,26 @@ func (k *walk) takeRun(steps reg, left mem) {
 	k.label(short)
 }
 
-// multiply adds the products of weights, which are of one part, with every row of x. It keeps one side in
-// registers, and passes the other by them.
-func (k *walk) multiply(sums []vec, x reg, weights []weight) {
-	var inputs, decoded []operand
-	for row := range len(sums) / tileRows {
-		inputs = append(inputs, at(x, row*stepCols*4+weights[0].part*k.size))
+// stepInputs returns a step of x by part and row. The first are in registers, as far as any are to spare.
+func (k *walk) stepInputs(x reg, rows int) [][]operand {
+	inputs := make([][]operand, stepCols/k.lanes)
+	for part := range inputs {
+		spare := len(k.vecs.free) >= k.working+rows
+		for row := range rows {
+			var input operand = at(x, row*stepCols*4+part*k.size)
+			if spare {
+				input = k.loaded(input.(mem))
+			}
+			inputs[part] = append(inputs[part], input)
+		}
 	}
+	return inputs
+}
+
+// multiply adds the products of weights with the inputs of their part, and frees the weights. It keeps one side
+// in registers, and passes the other by them.
+func (k *walk) multiply(sums []vec, inputs []operand, weights []weight) {
+	var decoded []operand
 	for _, w := range weights {
 		decoded = append(decoded, w.v)
 	}
@@ -191,27 +213,32 @@ func (k *walk) multiply(sums []vec, x reg, weights []weight) {
 	} else {
 		k.cross(decoded, inputs, func(i, row int) vec { return sums[row*tileRows+weights[i].row] })
 	}
+	for _, o := range decoded {
+		if v, ok := o.(vec); ok {
+			k.vecs.release(v)
+		}
+	}
 }
 
-// cross adds kept[i] · passing[j] to sum(i, j), and frees the registers of both.
+// cross adds kept[i] · passing[j] to sum(i, j).
 func (k *walk) cross(kept, passing []operand, sum func(i, j int) vec) {
 	held := make([]vec, len(kept))
 	for i, o := range kept {
 		if from, inMemory := o.(mem); inMemory {
 			o = k.loaded(from)
+			defer k.vecs.release(o.(vec))
 		}
 		held[i] = o.(vec)
 	}
 	for j, o := range passing {
-		if !k.memoryOperands || len(held) > 1 && len(k.vecs.free) > 0 {
-			o = k.loaded(o.(mem))
+		var loaded []vec
+		if from, inMemory := o.(mem); inMemory && (!k.memoryOperands || len(held) > 1 && len(k.vecs.free) > 0) {
+			loaded = []vec{k.loaded(from)}
+			o = loaded[0]
 		}
 		for i, v := range held {
 			k.fma(sum(i, j), v, o)
 		}
-		if v, ok := o.(vec); ok {
-			k.vecs.release(v)
-		}
+		k.vecs.release(loaded...)
 	}
-	k.vecs.release(held...)
 }

@@ -13,6 +13,8 @@ type shape struct {
 	lanes, size int
 	// dotRows is the most rows of input in a Dot kernel, and outerRows the rows of an Outer kernel.
 	dotRows, outerRows int
+	// working is the number of vectors that decoding needs for itself.
+	working int
 	// floatTable is set if the scale table holds float32 and not BF16.
 	floatTable bool
 	// memoryOperands is set if arithmetic can read memory without a register.

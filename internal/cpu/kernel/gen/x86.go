@@ -14,14 +14,14 @@ func x86Registers() []string {
 
 func newAVX2() machine {
 	return &x86{u: &unit{shape: shape{
-		name: "avx2", arch: "amd64", lanes: 8, size: 32, dotRows: 3, outerRows: 4,
+		name: "avx2", arch: "amd64", lanes: 8, size: 32, dotRows: 3, outerRows: 4, working: 4,
 		memoryOperands: true, vectors: 16, registers: x86Registers(),
 	}}}
 }
 
 func newAVX512() machine {
 	return &x86{wide: true, u: &unit{shape: shape{
-		name: "avx512", arch: "amd64", lanes: 16, size: 64, dotRows: 6, outerRows: 8,
+		name: "avx512", arch: "amd64", lanes: 16, size: 64, dotRows: 6, outerRows: 8, working: 6,
 		floatTable: true, memoryOperands: true, vectors: 32, registers: x86Registers(),
 	}}}
 }
@@ -154,7 +154,14 @@ func (x *x86) spreadBases(dst, src mem) {
 	x.u.vecs.release(v...)
 }
 
-func (x *x86) decodeMXFP4(src mem, table, entry reg, use func(vec)) {
+func (x *x86) mxfp4Constants() [][]uint32 {
+	if x.wide {
+		return nil
+	}
+	return [][]uint32{{0, 0, 0, 0, 4, 4, 4, 4}, {0x0f0f0f0f}}
+}
+
+func (x *x86) decodeMXFP4(src mem, table, entry reg, constants []operand, use func(vec)) {
 	if x.wide {
 		// A permutation looks at the low four bits of each lane only.
 		v := x.u.vecs.takeN(3)
@@ -174,8 +181,8 @@ func (x *x86) decodeMXFP4(src mem, table, entry reg, use func(vec)) {
 	x.ins("VBROADCASTI128", src, nibbles)
 	x.ins("VBROADCASTI128", mem{base: table, index: entry}, low)
 	x.ins("VBROADCASTI128", mem{base: table, index: entry, offset: 16}, high)
-	x.ins("VPSRLVD", x.constant(0, 0, 0, 0, 4, 4, 4, 4), nibbles, nibbles)
-	x.do(and, nibbles, nibbles, x.constant(0x0f0f0f0f))
+	x.ins("VPSRLVD", constants[0], nibbles, nibbles)
+	x.do(and, nibbles, nibbles, constants[1])
 	x.ins("VPSHUFB", nibbles, low, low)
 	x.ins("VPSHUFB", nibbles, high, high)
 	x.do(zipLow, nibbles, low, high)
