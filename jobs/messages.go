@@ -12,18 +12,21 @@ import (
 // Cursor is how far a mailbox has been taken in. It is zero before the first mail.
 type Cursor struct {
 	UIDValidity, UID uint32
+	// Arrived is when the mail at UID reached the server: where to go on from if the UIDs change.
+	Arrived time.Time
 }
 
 // Cursor gives a mailbox's cursor.
 func (tx *Tx) Cursor(mailbox string) (cursor Cursor, err error) {
-	_, err = found(tx.sql.QueryRow(`SELECT uid_validity, uid FROM cursors WHERE mailbox = ?`, mailbox).
-		Scan(&cursor.UIDValidity, &cursor.UID))
+	_, err = found(tx.sql.QueryRow(`SELECT uid_validity, uid, arrived FROM cursors WHERE mailbox = ?`, mailbox).
+		Scan(&cursor.UIDValidity, &cursor.UID, asTime{&cursor.Arrived}))
 	return cursor, err
 }
 
 // SetCursor belongs in the transaction that stores the mail up to it.
 func (tx *Tx) SetCursor(mailbox string, cursor Cursor) error {
-	return tx.exec(`INSERT OR REPLACE INTO cursors VALUES (?, ?, ?)`, mailbox, cursor.UIDValidity, cursor.UID)
+	return tx.exec(`INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?)`,
+		mailbox, cursor.UIDValidity, cursor.UID, millis(cursor.Arrived))
 }
 
 // Message is a received mail and the decision about it.

@@ -5,7 +5,8 @@
 CREATE TABLE cursors (
     mailbox      TEXT PRIMARY KEY,
     uid_validity INTEGER NOT NULL,
-    uid          INTEGER NOT NULL
+    uid          INTEGER NOT NULL,
+    arrived      INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE threads (id INTEGER PRIMARY KEY AUTOINCREMENT) STRICT;
