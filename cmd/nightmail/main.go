@@ -15,6 +15,7 @@ import (
 // commands lists every command; each lives in the file of its name.
 type commands struct {
 	// Running the service.
+	Serve   serveCommand   `cmd:"" group:"Mail" help:"Watch the mailbox and answer."`
 	Inspect inspectCommand `cmd:"" group:"Mail" help:"Show what would be done with a mail, and why."`
 
 	// The queue.

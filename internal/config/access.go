@@ -17,6 +17,8 @@ type Access struct {
 	TrustedAuthserv []string `toml:"trusted_authserv"`
 	// TrustFromHeader turns the check of authenticity off.
 	TrustFromHeader bool `toml:"trust_from_header" default:"false"`
+	// DailyLimit caps one person's questions in 24 hours, and separately their commands.
+	DailyLimit int `toml:"daily_limit" default:"300" min:"1"`
 }
 
 func (a *Access) finish(string) error {

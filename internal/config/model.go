@@ -13,6 +13,11 @@ type Model struct {
 	// Dirs holds one folder a drive.
 	Dirs   []string `toml:"dirs" path:""`
 	Memory Memory   `toml:"memory" default:"auto"`
+	// Threads is zero for all cores.
+	Threads int    `toml:"threads" min:"0" max:"4096"`
+	Backend string `toml:"backend" default:"auto" enum:"auto,cpu,metal,cuda"`
+	// ImageTokens caps an image, which is scaled down to fit. Zero is the engine's default.
+	ImageTokens int `toml:"image_tokens" min:"0"`
 }
 
 func (m *Model) checkServe() error {

@@ -34,7 +34,7 @@ func (t *Tracker) Failed(err error) time.Duration {
 	t.failures++
 	if refused {
 		t.refusals++
-		return Doubling(firstLoginPause, longestLoginPause, t.refusals)
+		return LoginPause(t.refusals)
 	}
 	return Doubling(firstPause, longestPause, t.failures)
 }
@@ -45,6 +45,11 @@ func (t *Tracker) Worked() {
 		t.Logger.Info(t.Mended)
 	}
 	t.failures, t.refusals = 0, 0
+}
+
+// LoginPause gives the pause after so many refused logins in a row.
+func LoginPause(refusals int) time.Duration {
+	return Doubling(firstLoginPause, longestLoginPause, refusals)
 }
 
 // Doubling gives the pause after so many failures in a row.

@@ -12,13 +12,9 @@ import (
 	"github.com/emersion/go-smtp"
 )
 
-const (
-	// finalDotTimeouts stretches the wait for the verdict on a mail: giving up early makes duplicates
-	// (RFC 5321, 4.5.3.2.6).
-	finalDotTimeouts = 10
-	// finalDotGrace is how long a shutdown waits for that verdict.
-	finalDotGrace = 5 * time.Second
-)
+// finalDotTimeouts stretches the wait for the verdict on a mail: giving up early makes duplicates
+// (RFC 5321, 4.5.3.2.6).
+const finalDotTimeouts = 10
 
 var (
 	// ErrPermanent marks a mail that the server will never take.
@@ -158,11 +154,7 @@ func (c *SMTP) address(from string, to []string, size int) ([]Rejection, error) 
 }
 
 func (c *SMTP) finalDot(ctx context.Context, data *smtp.DataCommand) error {
-	patient, giveUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer giveUp()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(finalDotGrace, giveUp) })()
-
-	err := c.conn.withinTimeout(patient, finalDotTimeouts*c.conn.timeout, data.Close)
+	err := c.conn.withinTimeout(ctx, finalDotTimeouts*c.conn.timeout, data.Close)
 	var answer *smtp.SMTPError
 	if err != nil && !errors.As(err, &answer) {
 		return fmt.Errorf("%w: %w", ErrUncertain, err)

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"nightmail/engine"
+	"nightmail/internal/config"
+	"nightmail/internal/llm"
+)
+
+// engineOptions gives the settings of [model].
+func engineOptions(cfg *config.Config, log *slog.Logger) engine.Options {
+	model := cfg.Model
+	device := deviceFlags{Threads: uint16(model.Threads), Backend: model.Backend}
+	options := engine.Options{
+		Dirs: model.Dirs, Memory: int64(model.Memory), ImageTokens: model.ImageTokens, OpenDevice: device.opener(log), Logger: log,
+	}
+	if !cfg.Answer.Images {
+		options.ImageTokens = -1
+	}
+	return options
+}
+
+// openEngine validates the whole model. Its weights are read when the first job starts.
+func (s *service) openEngine(context.Context) error {
+	if s.cfg.Model == nil {
+		return nil
+	}
+	model, err := engine.Open(engineOptions(s.cfg, s.log))
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, model.Close)
+	if _, err := model.CountTokens(llm.Request{Messages: []llm.Message{llm.TextMessage(llm.User, "Hello")}}); err != nil {
+		return fmt.Errorf("the model cannot read text: %w", err)
+	}
+	s.log.Info("the model is ready", "name", model.Info().Name, "plan", model.Plan())
+	s.work.Local = model
+	return nil
+}
