@@ -37,7 +37,7 @@ type caps struct {
 }
 
 func defaultCaps() caps {
-	return caps{CPUSeconds: 60, Wall: 3 * time.Minute, MemoryBytes: 1 << 30}
+	return caps{CPUSeconds: 30, Wall: 3 * time.Minute, MemoryBytes: 1 << 30}
 }
 
 type request struct {
@@ -63,7 +63,16 @@ func init() {
 }
 
 func readInChild(ctx context.Context, f format, data []byte, options Options) (Content, error) {
-	return request{Format: f, Size: len(data), Options: options, Caps: defaultCaps()}.run(ctx, data)
+	r := request{Format: f, Size: len(data), Options: options, Caps: defaultCaps()}
+	if f == formatPDF {
+		// Compiling PDFium takes seconds, more than interpreting it does for a few pages of text.
+		short := r
+		short.Format, short.Caps.CPUSeconds = formatShortPDF, 4
+		if content, err := short.run(ctx, data); !errors.Is(err, errTooSlow) {
+			return content, err
+		}
+	}
+	return r.run(ctx, data)
 }
 
 var errTooSlow = errors.New("it took too long to read")
@@ -91,12 +100,14 @@ func (r request) run(ctx context.Context, data []byte) (Content, error) {
 		return Content{}, errors.New("the program that reads documents could not be started")
 	case child.ProcessState.ExitCode() == exitMemory:
 		return Content{}, fmt.Errorf("reading it takes more than %v of memory", bytesize.Size(r.Caps.MemoryBytes))
-	case child.ProcessState.ExitCode() == exitTime, child.ProcessState.UserTime() >= time.Duration(r.Caps.CPUSeconds)*time.Second:
+	case child.ProcessState.ExitCode() == exitTime, child.ProcessState.UserTime()+child.ProcessState.SystemTime() >= time.Duration(r.Caps.CPUSeconds)*time.Second:
 		return Content{}, errTooSlow
 	default:
 		return Content{}, errDamaged
 	}
-	if result.Skipped != "" {
+	if result.Skipped == errTooSlow.Error() {
+		return Content{}, errTooSlow
+	} else if result.Skipped != "" {
 		return Content{}, errors.New(result.Skipped)
 	}
 	return result.Content, nil
@@ -127,8 +138,8 @@ func serve(encoded string, in io.Reader, out io.Writer) error {
 	var result response
 	var err error
 	switch r.Format {
-	case formatPDF:
-		result.Content, err = readPDF(data, r.Options)
+	case formatPDF, formatShortPDF:
+		result.Content, err = readPDF(data, r.Options, r.Format == formatShortPDF)
 	case formatOffice:
 		result.Content, err = readOffice(data, r.Options)
 	case formatImage:

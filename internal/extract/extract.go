@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"strings"
 
 	"nightmail/internal/bytesize"
@@ -44,9 +45,10 @@ type Content struct {
 type format string
 
 const (
-	formatPDF    format = "pdf"
-	formatOffice format = "office"
-	formatImage  format = "image"
+	formatPDF      format = "pdf"
+	formatShortPDF format = "short pdf"
+	formatOffice   format = "office"
+	formatImage    format = "image"
 )
 
 // Read extracts a file. An error says why it is skipped, in words for its sender: "it is empty".
@@ -63,8 +65,10 @@ func Read(ctx context.Context, file File, options Options) (Content, error) {
 		if err := checkImage(data, options); err != nil {
 			return Content{}, err
 		}
-		_, err := readInChild(ctx, formatImage, data, options)
-		return Content{Images: [][]byte{data}}, err
+		if _, err := readInChild(ctx, formatImage, data, options); err != nil {
+			return Content{}, err
+		}
+		return Content{Images: [][]byte{data}}, nil
 	}
 	if err := unsupported(file); err != nil {
 		return Content{}, err
@@ -130,7 +134,7 @@ func isText(data []byte) bool {
 func readText(file File, options Options) (Content, error) {
 	// No charset takes more than four bytes for one.
 	data := file.Data[:min(len(file.Data), 4*options.TextBytes+8)]
-	text := charset.Decode(data, file.Charset)
+	text := charset.Decode(withoutColours(data), file.Charset)
 	if isPage(file, text) {
 		if page, err := htmltext.Convert(data, file.Charset); err == nil && page.Text != "" {
 			text = page.Text
@@ -140,6 +144,16 @@ func readText(file File, options Options) (Content, error) {
 		return Content{}, errors.New("it is empty")
 	}
 	return cut(text, len(data) < len(file.Data), options), nil
+}
+
+var colour = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
+
+// withoutColours cleans a terminal's log.
+func withoutColours(data []byte) []byte {
+	if !bytes.Contains(data, []byte("\x1b[")) || charset.Wide(data) != nil {
+		return data
+	}
+	return colour.ReplaceAll(data, nil)
 }
 
 // isPage tells HTML by its label, or by its start where it poses as a document, as exports for Excel do.

@@ -8,6 +8,7 @@ import (
 	"image/draw"
 	"image/jpeg"
 	"io"
+	"runtime/debug"
 	"strings"
 	"time"
 	"unicode"
@@ -27,6 +28,8 @@ import (
 
 const (
 	maxPages = 2000
+	// shortPages is the most that the interpreter is given.
+	shortPages = 20
 	// pagePixels is a rendered page's longer side: A4 at 137 dpi, at which small print is legible.
 	pagePixels = 1600
 	// pdfiumPages of 64 KiB bound PDFium's memory.
@@ -34,8 +37,8 @@ const (
 )
 
 // readPDF runs in a child, which ends with it; so nothing is closed.
-func readPDF(data []byte, options Options) (Content, error) {
-	instance, err := startPDFium(len(data) < 4096)
+func readPDF(data []byte, options Options, interpret bool) (Content, error) {
+	instance, err := startPDFium(interpret)
 	if err != nil {
 		return Content{}, errors.New("the PDF reader could not be started")
 	}
@@ -49,11 +52,15 @@ func readPDF(data []byte, options Options) (Content, error) {
 	if err != nil || count.PageCount == 0 {
 		return Content{}, errDamaged
 	}
-	return pdf{instance, opened.Document, count.PageCount}.read(options)
+	if interpret && count.PageCount > shortPages {
+		return Content{}, errTooSlow
+	}
+	return pdf{instance, opened.Document, count.PageCount, interpret}.read(options)
 }
 
 // startPDFium gives the WebAssembly module no files, and it has no network.
 func startPDFium(interpret bool) (pdfium.Pdfium, error) {
+	debug.SetGCPercent(25)
 	config := wazero.NewRuntimeConfig()
 	if interpret {
 		config = wazero.NewRuntimeConfigInterpreter()
@@ -72,6 +79,8 @@ type pdf struct {
 	instance pdfium.Pdfium
 	document references.FPDF_DOCUMENT
 	pages    int
+	// interpreted is too slow for rendering.
+	interpreted bool
 }
 
 func (p pdf) read(options Options) (Content, error) {
@@ -81,6 +90,9 @@ func (p pdf) read(options Options) (Content, error) {
 	for ; page < min(p.pages, maxPages) && text.Len() <= options.TextBytes; page++ {
 		words, scanned := p.text(page)
 		label := fmt.Sprintf("[page %d]", page+1)
+		if scanned && p.interpreted && options.Images > 0 {
+			return Content{}, errTooSlow
+		}
 		if scanned {
 			if image := p.render(page, len(images) < options.Images); image != nil {
 				images, label = append(images, image), fmt.Sprintf("[page %d: see its image]", page+1)

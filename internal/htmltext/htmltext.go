@@ -169,6 +169,9 @@ func (c *converter) preformatted(n *node, s scope) {
 		return
 	}
 	s.code = true
+	if len(n.children) > 0 {
+		n.children[0].text = strings.TrimPrefix(n.children[0].text, "\n")
+	}
 	c.verbatim("```\n")
 	c.children(n, s)
 	c.separate(1)

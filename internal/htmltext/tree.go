@@ -16,8 +16,7 @@ const (
 	maxDepth = 200
 )
 
-// ErrTooLarge says that a document has more tags than any mail or page needs.
-var ErrTooLarge = errors.New("the HTML has too many elements")
+var errTooLarge = errors.New("its HTML has too many elements")
 
 // A node is an element or, without a tag, text.
 type node struct {
@@ -42,7 +41,7 @@ func parse(source string) (*node, error) {
 	tokens := html.NewTokenizer(strings.NewReader(source))
 	for count := 0; tokens.Next() != html.ErrorToken; count++ {
 		if count > maxTokens {
-			return nil, ErrTooLarge
+			return nil, errTooLarge
 		}
 		switch token := tokens.Token(); token.Type {
 		case html.TextToken:

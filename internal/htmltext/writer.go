@@ -67,6 +67,9 @@ func (w *writer) flush() {
 	case w.text.Len() == 0:
 		w.startLine()
 	case w.breaks > 0:
+		if w.space {
+			w.text.WriteByte(' ') // it may be that of "-- "
+		}
 		for range min(w.breaks, 3) - 1 {
 			w.text.WriteString("\n" + strings.Join(w.prefixes[:min(w.shared, maxPrefixes)], ""))
 		}

@@ -95,6 +95,8 @@ func (e *entry) read(list string) string {
 			e.phrase, e.bare = nil, nil // the name of a group
 		case c == ':':
 			return rest
+		case c == '@' && len(e.bracketed) > 0:
+			e.bracketed = append(e.bracketed, "@") // a second address, without its comma
 		default:
 			e.phrase, e.bare = append(e.phrase, c), append(e.bare, c)
 		}

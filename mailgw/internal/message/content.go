@@ -1,6 +1,7 @@
 package message
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"strings"
@@ -47,8 +48,8 @@ func (m *Message) Content() (Content, error) {
 	if len(text) > maxTextBytes {
 		r.err = errTextTooLong
 	}
-	if r.err != nil {
-		return Content{}, r.err
+	if err := cmp.Or(r.err, r.htmlErr); err != nil {
+		return Content{}, err
 	}
 	for i := range r.files {
 		file := &r.files[i]
@@ -69,7 +70,8 @@ type contentReader struct {
 	hasTable bool
 	// textBytes and htmlBytes count what has been decoded, envelopes the signatures opened.
 	textBytes, htmlBytes, envelopes int
-	err                             error
+	// err ends the reading. htmlErr does not, since a plain alternative may make up for it.
+	err, htmlErr error
 }
 
 // read returns a part's text, and collects its files.
@@ -118,6 +120,7 @@ func (r *contentReader) readSequence(p *part) string {
 // something. Files come from every alternative: Apple Mail puts them beside the HTML only.
 func (r *contentReader) readAlternatives(p *part) string {
 	var plain, rich string
+	tooLarge := r.htmlErr
 	r.hasTable = false
 	for _, child := range p.children {
 		switch {
@@ -129,6 +132,9 @@ func (r *contentReader) readAlternatives(p *part) string {
 				rich = text
 			}
 		}
+	}
+	if !isBlank(plain) && tooLarge == nil {
+		r.htmlErr = nil // the plain text will do
 	}
 	if rich != "" && (isBlank(plain) || r.hasTable || isPlaceholder(plain, rich)) {
 		return rich
@@ -165,11 +171,11 @@ func (r *contentReader) readPlain(p *part) string {
 
 func (r *contentReader) readHTML(p *part) string {
 	if r.htmlBytes += len(p.body); r.htmlBytes > maxHTMLBytes {
-		r.err = fmt.Errorf("its HTML is longer than %v", bytesize.Size(maxHTMLBytes))
+		r.htmlErr = fmt.Errorf("its HTML is longer than %v", bytesize.Size(maxHTMLBytes))
 		return ""
 	}
 	document, err := htmltext.Convert(p.decoded(), p.parameters.word("charset"))
-	r.err, r.hasTable = err, r.hasTable || document.HasTable
+	r.htmlErr, r.hasTable = cmp.Or(r.htmlErr, err), r.hasTable || document.HasTable
 	maps.Copy(r.images, document.Images)
 	return document.Text
 }

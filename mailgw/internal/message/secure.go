@@ -2,6 +2,8 @@ package message
 
 import (
 	"bytes"
+	"path"
+	"slices"
 	"strings"
 )
 
@@ -22,7 +24,8 @@ func isSignature(p *part) bool {
 func isEncrypted(p *part) bool {
 	switch p.mediaType {
 	case "multipart/encrypted", "application/pgp-encrypted", "application/x-microsoft-rpmsg-message":
-		return !p.isAttachment() || !strings.HasSuffix(p.name(), "pg") && !strings.HasSuffix(p.name(), ".pgp")
+		// An attached file that is encrypted is merely skipped.
+		return !slices.Contains([]string{".gpg", ".pgp", ".asc"}, path.Ext(p.name()))
 	}
 	return false
 }

@@ -2,19 +2,32 @@ package quotes
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
 // longestHeading keeps the patterns away from lines of prose and data.
 const longestHeading = 400
 
+// verbs are "wrote" in the languages of mail clients.
+const verbs = "wrote|writes|schrieb|schreef|geschreven|skrev|kirjoitti|scritto|a scris|escreveu|napisa|pisze|napsal|" +
+	"menulis|écrit|escribió|va escriure|írta|yazdı|píše|napísal|đã viết|έγραψε|написа|пишет|写道|寫道|のメール|書きました|" +
+	"작성|כתב|كتب|เขียนว่า|लिखा"
+
+func saysWrote(line string) bool {
+	line = strings.ToLower(line)
+	for verb := range strings.SplitSeq(verbs, "|") {
+		if strings.Contains(line, verb) {
+			return true
+		}
+	}
+	return false
+}
+
 var (
-	wrote = regexp.MustCompile(`(?i)\b(wrote|writes|schrieb|schreef|geschreven|skrev|kirjoitti|scritto|scris|escreveu|napisa|` +
-		`pisze|napsal|menulis)|a écrit|escribió|va escriure|írta|yazdı|píše|napísal|đã viết|έγραψε|написа|пишет|` +
-		`写道|寫道|のメール|書きました|작성|כתב|كتب|เขียนว่า|लिखा`)
 	hasDate    = regexp.MustCompile(`(^|\D)(19|20)\d\d(\D|$)|\d[./-]\d\d?[./-]\d\d`)
 	hasTime    = regexp.MustCompile(`\d[:.h]\d\d`)
-	hasAddress = regexp.MustCompile(`[<(\[] ?(mailto:)?[^\s<>@]+@[^\s<>@]+ ?[>)\]<]`)
+	hasAddress = regexp.MustCompile(`[<(\[]\p{Cf}* ?(mailto:)?[^\s<>@]+@[^\s<>@]+ ?[>)\]<]`)
 )
 
 // attribution counts the lines, wrapped or not, of an "On <date>, <person> wrote:" that lines begin with.
@@ -36,7 +49,7 @@ func attribution(lines []string) int {
 		if date == nil || date[0] > 70 || strings.Contains(joined, "?") || i > 0 && attribution(lines[1:i+1]) > 0 {
 			return 0
 		}
-		verb, address, clock := wrote.MatchString(joined), hasAddress.MatchString(joined), hasTime.MatchString(joined)
+		verb, address, clock := saysWrote(joined), hasAddress.MatchString(joined), hasTime.MatchString(joined)
 		if verb && (address || clock) || address && clock {
 			return i + 1
 		}
@@ -48,11 +61,11 @@ func attribution(lines []string) int {
 // isBareAttribution knows the likes of "Bob wrote:", which count only above marked lines.
 func isBareAttribution(line string) bool {
 	return len(line) < 160 && endsInColon(line) && !strings.Contains(line, "?") &&
-		(wrote.MatchString(line) || hasAddress.MatchString(line)) && !strings.Contains(line, " what ")
+		(saysWrote(line) || hasAddress.MatchString(line)) && !strings.Contains(line, " what ")
 }
 
 func endsInColon(line string) bool {
-	line = strings.TrimSpace(line)
+	line = strings.TrimRight(line, " \t\u00a0\u200e\u200f\u202c")
 	return strings.HasSuffix(line, ":") || strings.HasSuffix(line, "：")
 }
 
@@ -103,6 +116,9 @@ func headerBlock(lines []string) int {
 			start++
 		}
 	}
+	if isForeignHeader(lines[start:]) {
+		return start + 4
+	}
 	from, others, end := false, 0, 0
 	// A long list of recipients wraps, so up to five lines without a label may lie in between.
 	for i := start; i < min(len(lines), start+30, max(start+1, end+6)) && !isBlank(lines[i]); i++ {
@@ -110,9 +126,9 @@ func headerBlock(lines []string) int {
 		switch {
 		case label != "" && strings.Contains(fromLabels, label):
 			from = true
-		case label != "" && strings.Contains(otherLabels, label):
+		case label != "" && strings.Contains(otherLabels, label) && (from || others < 2):
 			others++
-		case i == start:
+		case !from:
 			return 0
 		default:
 			continue
@@ -123,6 +139,13 @@ func headerBlock(lines []string) int {
 		return 0
 	}
 	return end
+}
+
+// isForeignHeader knows Outlook's block in any language by its shape: four labels, a sender, then a date.
+func isForeignHeader(lines []string) bool {
+	return len(lines) >= 4 && labelOf(lines[0]) != "" && strings.HasSuffix(strings.TrimSpace(lines[0]), ">") &&
+		!slices.ContainsFunc(lines[:4], func(line string) bool { return labelOf(line) == "" || len(line) > longestHeading }) &&
+		hasAddress.MatchString(lines[0]) && hasDate.MatchString(lines[1]) && hasTime.MatchString(lines[1])
 }
 
 // isMailHeader tells a header from a journey's "From:, To:, Date:".

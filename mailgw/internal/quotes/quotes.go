@@ -115,6 +115,9 @@ func (b Body) introduced(i int, reply bool) int {
 	if n == 0 {
 		n = separator(rest)
 		certain = n > 0
+		if certain && len(rest) > 1 {
+			n += attribution(rest[1:]) // Proton writes both
+		}
 	}
 	if n == 0 && reply && headerBlock(rest) > 0 {
 		return len(b.lines)
@@ -199,6 +202,8 @@ func fill(kinds []kind, with kind) {
 
 var (
 	gluedAttribution = regexp.MustCompile(`^(.*\S)[ \x{a0}]{2,}((?:On|Am|Le|El|Em|Il) \pL+,? .{8,40}\d:\d\d:\d\d.{1,200}:\s*)$`)
+	gluedQuote       = regexp.MustCompile(`^(\s+On \pL+, .{8,40}\d:\d\d.{1,200}> wrote:)\s{2,}(\S.*)$`)
+	gluedStock       = regexp.MustCompile(`^(.*\S)(Sent from my (?:Samsung )?Galaxy(?: smartphone\.)?)$`)
 	gluedSeparator   = regexp.MustCompile(`^(.*?)(-{5,} ?[\pL ]{4,40}?-{5,})(.*)$`)
 )
 
@@ -213,6 +218,10 @@ func unglue(text string) string {
 			if match = gluedSeparator.FindStringSubmatch(bare); match != nil && separator(match[2:3]) == 0 {
 				match = nil
 			}
+		case strings.Contains(line, "> wrote:  ") && !endsInColon(bare):
+			match = gluedQuote.FindStringSubmatch(bare)
+		case strings.Contains(line, "Sent from my "):
+			match = gluedStock.FindStringSubmatch(bare)
 		case strings.Count(line, ":") >= 3 && strings.HasSuffix(strings.TrimSpace(line), ":"):
 			match = gluedAttribution.FindStringSubmatch(bare)
 		}

@@ -15,10 +15,11 @@ var (
 		`outlook|yahoo|aol|proton ?mail|gmail|gmx|web\.de|k-9|thunderbird|bluemail|spark|superhuman|tuta|mail\.ru|` +
 		`(mail|courrier|correo|posta) \pL+ windows|windows mail)`
 	stockSignature = regexp.MustCompile(`(?i)^(` +
-		`(sent (from|with|via|using)|get|gesendet (von|mit|aus)|von meine[mr]|diese nachricht wurde von|envoyé (de|depuis|à partir|avec)|` +
+		`(sent (from|with|via|using)|gesendet (von|mit|aus)|von meine[mr]|diese nachricht wurde von|envoyé (de|depuis|à partir|avec)|` +
 		`obtenir|télécharger?z?|enviado (desde|d[eo]|con|com)|obtener|obter|inviato (da|con)|scarica|ottieni|` +
 		`(verstuurd|verzonden) (vanaf|vanuit|met)|skickat från|hämta|sendt fra|lähetetty|wysłane z|wysłano z|odesláno z|` +
-		`отправлено (с|из)|надіслано з)[^?]{0,30}?` + device + `[^?]{0,40}|` +
+		`отправлено (с|из)|надіслано з)[^?]{0,30}?` + device + `\S*( [^\s?]+){0,4}|` +
+		`sent from my \pL+[,.] [^?]{0,40}|get \pL+ for (ios|android|mac|windows)|yahoo mail: [\pL ,]{1,40}|` +
 		`outlook (für|voor) (ios|android) \pL+|` +
 		`(发自|来自|從)我的 ?\S{1,12}( ?傳送)?|获取 ?outlook for \pL+|\S{1,10}から送信|나의 \S+에서 보냄|\S+ gönderildi` +
 		`)$`)
@@ -113,9 +114,7 @@ func isStock(line string) bool {
 	}
 	line = strings.Join(strings.Fields(link.ReplaceAllString(line, "")), " ")
 	line = strings.NewReplacer("[", "", "]", "").Replace(line)
-	// "Get" also begins requests.
-	request := strings.HasPrefix(strings.ToLower(line), "get ") && !strings.Contains(line, " for ")
-	return len(strings.Fields(line)) <= 14 && !request && stockSignature.MatchString(line)
+	return !strings.Contains(line, "?") && stockSignature.MatchString(line)
 }
 
 // signOff finds a signature without a delimiter: the sender's name with only contact details below it.

@@ -25,7 +25,7 @@ const (
 	// fillers may stand beside it.
 	fillers = greetings + "you a lot lots so very much many million it that this s is was all for the your my help answer reply " +
 		"response explanation quick detailed again really indeed i ll just exactly what needed sounds looks makes now and " +
-		"useful clear best regards kind wishes br everyone both will do have day weekend " +
+		"useful clear best regards kind wishes br everyone both have day weekend " +
 		"vielen herzlichen besten schön sehr dir das hilft alles viele grüße gruß für die antwort beaucoup bien c est très " +
 		"cordialement muchas mil saludos mille tante muito je wel u hartelijk så mycket mange tusen paljon bardzo moc ederim " +
 		"большое огромное רבה جزيلا جزيلاً "
@@ -51,7 +51,7 @@ func pleasantry(text string, names ...string) (only, thanks bool) {
 		return false, false
 	}
 	known := words(strings.Join(names, " "))
-	for _, word := range words(strings.ReplaceAll(text, "+1", "ok")) {
+	for _, word := range words(strings.NewReplacer("+1", "ok", "will do", "ok").Replace(strings.ToLower(text))) {
 		switch {
 		case among(gratitude, word), unspacedThanks.MatchString(word):
 			thanks = true
@@ -60,7 +60,7 @@ func pleasantry(text string, names ...string) (only, thanks bool) {
 		}
 	}
 	emoji := len(words(text)) == 0 && strings.ContainsFunc(text, func(r rune) bool { return unicode.Is(unicode.So, r) || r == ')' })
-	return true, thanks || emoji
+	return true, (thanks || emoji) && !slices.Contains(words(text), "please")
 }
 
 // isShortLine reports whether the text below a command word is too slight to be a question.
@@ -127,11 +127,13 @@ func isCall(before, after string) bool {
 	greeted := len(lead) > 0 && among(greetings, lead[0]) && len(lead) <= 5
 	next, _ = utf8.DecodeRuneInString(after)
 	following := append(words(after), "", "")
+	setOff := after == "" || strings.ContainsRune("\n,，、:：;!！?？-–—さ请你", next)
+	afterComma := strings.HasSuffix(before, ",") || strings.HasSuffix(before, "，")
 	switch {
-	case strings.HasSuffix(before, ",") || strings.HasSuffix(before, "，"):
-		return hasQuestionMark(string(next)) || next == ',' && startsRequest(following) || opens || greeted
 	case opens || greeted:
-		return after == "" || strings.ContainsRune("\n,，、:：;!！?？-–—さ请你", next) || startsRequest(following) || greeted && len(lead) == 1
+		return setOff || startsRequest(following) || len(lead) == 1 && (greeted || next == '.')
+	case afterComma:
+		return hasQuestionMark(string(next)) || next == ',' && startsRequest(following) || following[0] == "please"
 	}
 	// "A question for Kimi: …"
 	return next == ':' && len(lead) > 0 && among(" for to an für pour para ", lead[len(lead)-1])

@@ -29,6 +29,8 @@ var (
 	doubtfulReply   = regexp.MustCompile(`(?i)^(r|res|vs|ref|réf|bls` + prefixEnd)
 	doubtfulForward = regexp.MustCompile(`(?i)^(i|tr|vb|vl|enc|pd` + prefixEnd)
 
+	endsInCommand = regexp.MustCompile(`(?i)^(\pL+ ?: ?)*[/!]?(status|queue|help|cancel|now|retry)\b[ #\d]*(all)? ?(\[.*\])?$`)
+
 	leadingTag  = regexp.MustCompile(`^(\[[^\[\]]{0,60}\]:?|\*{2,3} ?\w+ ?\*{2,3}|(?i:\(?external\)?:|\(external\)))\s*`)
 	trailingTag = regexp.MustCompile(`\s*(\[[^\[\]]{0,60}\]|\(fwd\))$`)
 	ourTag      = regexp.MustCompile(`(?i)\[\s*(low|high|max|quick|(?:by|in) [^\[\]]{1,40}?)\s*\]`)
@@ -61,7 +63,7 @@ func parseSubject(field string, threaded bool) subject {
 	for s.bare = rest; trailingTag.MatchString(s.bare); {
 		s.bare = trailingTag.ReplaceAllString(s.bare, "")
 	}
-	if s.bare == "" || strings.EqualFold(s.bare, "(no subject)") {
+	if strings.EqualFold(s.bare, "(no subject)") || s.bare == "" && len(strings.Fields(s.topic)) < 2 {
 		s.topic = ""
 	}
 	return s
@@ -73,7 +75,7 @@ func prefix(text string, certain, doubtful *regexp.Regexp, threaded bool) string
 		return found
 	}
 	found := doubtful.FindString(text)
-	if found != "" && (threaded || commandLine.MatchString(text[len(found):])) {
+	if found != "" && (threaded || endsInCommand.MatchString(text[len(found):])) {
 		return found
 	}
 	return ""
