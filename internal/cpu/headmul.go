@@ -66,8 +66,8 @@ func (w *worker) multiplyAlone(out, x view, weights *compute.Weights) {
 			in.setRow(g, r, x.row(first+r))
 		}
 	}
-	p := newProduct(w.kernels, in, weights, out)
-	p.multiply(w, scratch, 0, weights.Rows)
+	w.alone = newProduct(w.kernels, in, weights, out)
+	w.alone.multiply(w, scratch, 0, weights.Rows)
 }
 
 // multiplyTransposed sets out to x times BF16 weights whose rows are stride bytes apart.

@@ -10,6 +10,7 @@ type worker struct {
 	kernels *kernel.Set
 	scratch arena
 
+	alone   product
 	product kernel.Product
 	outer   kernel.Outer
 	delta   kernel.Delta

@@ -112,16 +112,18 @@ func splitBytes(first, second uint64) (low, high uint64) {
 	return first ^ t<<8, second ^ t
 }
 
-// chooseBase puts the top of a row's window a little above the second largest of a sample, so that a lone
-// outlier costs one exception and does not push the row's small weights out.
+// chooseBase puts the top of a row's window a little above the second largest weight of a sample, but keeps its
+// bottom well below the typical one, so that outliers do not push the rest out. It works on BF16 bits, which
+// are nearly logarithms.
 func chooseBase(row []byte) byte {
-	const samples, headroom, maxBase = 256, 0x60, 0x7f - 7
-	var largest, second int
+	const samples, octave, maxBase = 256, 0x80, 0x7f - 7
+	var largest, second, sum, count int
 	stride := 2 * (len(row)/2/samples | 1)
 	for i := 0; i+1 < len(row); i += stride {
-		if magnitude := int(binary.LittleEndian.Uint16(row[i:]) & 0x7fff); magnitude > second {
-			largest, second = max(largest, magnitude), min(largest, magnitude)
-		}
+		magnitude := int(binary.LittleEndian.Uint16(row[i:]) & 0x7fff)
+		largest, second = max(largest, magnitude), max(second, min(largest, magnitude))
+		sum, count = sum+magnitude, count+min(magnitude, 1)
 	}
-	return byte(min(max((second+headroom)>>8-7, 0), maxBase))
+	fromTop, fromTypical := (second+octave*3/4)>>8-7, (sum/max(count, 1)-7*octave)>>8
+	return byte(max(min(fromTop, fromTypical, maxBase), 0))
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -137,13 +138,13 @@ func (a *arm) fmaFactor(sum, x, factor vec) {
 }
 
 func (a *arm) shiftLeft(dst, x vec, bits int) {
-	a.two(0x4f005400|uint32(32+bits)<<16, fmt.Sprint("shl %.4s, %.4s, #", bits), dst, x)
+	a.two(0x4f005400|uint32(32+bits)<<16, "shl %.4s, %.4s, #"+strconv.Itoa(bits), dst, x)
 }
 
 // rotateLeft needs dst to differ from x.
 func (a *arm) rotateLeft(dst, x vec, bits int) {
 	a.shiftLeft(dst, x, bits)
-	a.two(0x6f004400|uint32(32+bits)<<16, fmt.Sprint("sri %.4s, %.4s, #", 32-bits), dst, x)
+	a.two(0x6f004400|uint32(32+bits)<<16, "sri %.4s, %.4s, #"+strconv.Itoa(32-bits), dst, x)
 }
 
 func (a *arm) addPairs(dst, x, y vec) { a.three(0x6e20d400, "faddp %.4s, %.4s, %.4s", dst, x, y) }
