@@ -3,6 +3,7 @@ package mailgw_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"nightmail/jobs"
 	"nightmail/mailgw/internal/mailtest"
@@ -57,4 +58,27 @@ func TestNowRunsAJobFirst(t *testing.T) {
 	expect(t, r.command(alice, "now 3"), "Job 3 goes first")
 	r.held.Store(false)
 	expect(t, r.next().Body, "Why west?")
+}
+
+func TestReceiptsGiveTheExpectedTimeAndSayWhenADeadlineCannotBeMet(t *testing.T) {
+	r := newRig(t)
+	r.options.Receipts = true
+	r.model.TokenTime = 300 * time.Millisecond
+	r.start()
+	r.send(mailtest.Mail{From: carol, Subject: "First", Body: "How long will this take?"})
+	r.awaitJob(1, func(job jobs.Job) bool { return job.Tokens >= 2 })
+	r.held.Store(true)
+
+	receipt := r.ask(mailtest.Mail{From: alice, Cc: bob, Subject: "[in 1m] Second", Body: "Why two?"})
+	expect(t, receipt.Body, "job 2", "Expect the answer around", "cannot meet the deadline")
+	if receipt.To != alice || receipt.Cc != "" {
+		t.Errorf("a receipt is for the asker alone: %+v", receipt.Mail)
+	}
+	expect(t, r.ask(mailtest.Mail{From: bob, Subject: "[in 48h] Third", Body: "Why not?"}).Body, "job 3", "2 jobs ahead", "The deadline is", "!cannot")
+	expect(t, r.command(admin, "status"), "tokens so far", "expected", "too late for the deadline")
+
+	// No token had been timed when the first question came, so its receipt waited to see.
+	r.skipped.Add(int64(4 * time.Minute))
+	r.send(mailtest.Mail{From: alice, Subject: "help"})
+	expect(t, r.next().Body+r.next().Body, "job 1", "cannot tell yet")
 }
