@@ -4,9 +4,9 @@ import (
 	"log/slog"
 
 	"nightmail/engine"
+	"nightmail/internal/backend"
 	"nightmail/internal/compute"
 	"nightmail/internal/config"
-	"nightmail/internal/cpu"
 )
 
 // engineFlags are the flags of commands that run the model without a config file.
@@ -16,9 +16,10 @@ type engineFlags struct {
 }
 
 type deviceFlags struct {
-	Memory  config.Memory `default:"auto" placeholder:"SIZE" help:"Bound on the whole process, like 12GiB, or auto."`
-	Threads uint16        `placeholder:"N" help:"CPU threads (all cores)."`
-	Backend string        `enum:"auto,cpu,metal,cuda" default:"auto" help:"Where to compute: auto, cpu, metal or cuda."`
+	Memory    config.Memory `default:"auto" placeholder:"SIZE" help:"Bound on the whole process, like 12GiB, or auto."`
+	Threads   uint16        `placeholder:"N" help:"CPU threads (all cores)."`
+	Backend   string        `enum:"auto,cpu,metal,cuda" default:"auto" help:"Where to compute: auto, cpu, metal or cuda."`
+	GPUMemory config.Memory `name:"gpu-memory" default:"auto" placeholder:"SIZE" help:"Cap on an NVIDIA card's memory, like 20GiB, or auto."`
 }
 
 func (f engineFlags) options(term terminal) engine.Options {
@@ -26,6 +27,7 @@ func (f engineFlags) options(term terminal) engine.Options {
 	return engine.Options{Dirs: f.Model, Memory: int64(f.Memory), OpenDevice: f.opener(logger), Logger: logger}
 }
 
-func (f deviceFlags) opener(_ *slog.Logger) func() (compute.Device, error) {
-	return func() (compute.Device, error) { return cpu.New(cpu.Options{Threads: int(f.Threads)}) }
+func (f deviceFlags) opener(logger *slog.Logger) func() (compute.Device, error) {
+	options := backend.Options{Threads: int(f.Threads), CardBytes: int64(f.GPUMemory), Logger: logger}
+	return func() (compute.Device, error) { return backend.Open(f.Backend, options) }
 }

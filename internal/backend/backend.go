@@ -2,11 +2,13 @@
 package backend
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 
 	"nightmail/internal/compute"
 	"nightmail/internal/cpu"
+	"nightmail/internal/gpu"
 )
 
 // Options configure Open. The zero value suits most machines.
@@ -19,17 +21,76 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Open opens the back end named auto, cpu, metal or cuda. The empty name means auto.
+// gpuBackend is the one GPU back end that a build may have.
+type gpuBackend struct {
+	name string
+	open func(Options) (compute.Device, error)
+}
+
+// selfTester is what every GPU's device is.
+type selfTester interface {
+	SelfTest(reference compute.Device) error
+}
+
+// Open opens the back end named auto, cpu, metal or cuda; the empty name means auto. A GPU must pass a
+// self-test against the CPU. If it does not, or is not there, auto says why and opens the CPU.
 func Open(name string, options Options) (compute.Device, error) {
+	return open(name, options, builtIn())
+}
+
+func open(name string, options Options, built gpuBackend) (compute.Device, error) {
 	switch name {
-	case "", "auto", "cpu":
-		device, err := cpu.New(cpu.Options{Threads: options.Threads})
-		if err != nil {
-			return nil, err
-		}
-		return device, nil
+	case "cpu":
+		return openCPU(options.Threads)
 	case "metal", "cuda":
-		return nil, fmt.Errorf("this build has no %s back end", name)
+		if name != built.name {
+			return nil, fmt.Errorf("this build has no %s back end: metal needs macOS, and cuda needs Linux and a build without the nocuda tag", name)
+		}
+		return openTested(built, options)
+	case "auto", "":
+		return openBest(built, options)
 	}
 	return nil, fmt.Errorf("unknown back end %q: choose auto, cpu, metal or cuda", name)
+}
+
+func openBest(built gpuBackend, options Options) (compute.Device, error) {
+	if built.open == nil {
+		return openCPU(options.Threads)
+	}
+	device, err := openTested(built, options)
+	switch {
+	case err == nil:
+		return device, nil
+	case options.Logger == nil:
+	case errors.Is(err, gpu.ErrNoDriver):
+		options.Logger.Info("using the CPU", "reason", err)
+	default:
+		options.Logger.Warn("using the CPU, because the GPU failed", "reason", err)
+	}
+	return openCPU(options.Threads)
+}
+
+func openCPU(threads int) (compute.Device, error) {
+	device, err := cpu.New(cpu.Options{Threads: threads})
+	if err != nil {
+		return nil, err
+	}
+	return device, nil
+}
+
+func openTested(built gpuBackend, options Options) (compute.Device, error) {
+	device, err := built.open(options)
+	if err != nil {
+		return nil, err
+	}
+	reference, err := openCPU(1)
+	if err == nil {
+		err = errors.Join(device.(selfTester).SelfTest(reference), reference.Close())
+	}
+	if err != nil {
+		err = fmt.Errorf("%s failed its self-test: %w", device.Info().Name, err)
+		_ = device.Close() // The first failure says more.
+		return nil, err
+	}
+	return device, nil
 }
