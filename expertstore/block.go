@@ -24,7 +24,7 @@ func (e Extent) check() error {
 // Block is bytes that are read as a unit, such as an expert or a panel of a matrix. It serves one Source at a time.
 type Block struct {
 	spans   []span
-	extents []window
+	extents []slotRange
 	err     error
 
 	// The rest belongs to the Source.
@@ -48,13 +48,13 @@ func cover(shard *shard, offset, length int64) span {
 
 func (s span) end() int64 { return s.offset + s.length }
 
-// window is a range of a slot.
-type window struct{ start, end int }
+// slotRange is a range of a slot.
+type slotRange struct{ start, end int }
 
 // Block describes extents, which need not be adjacent or in one shard. If one lies outside its tensor, leases of
 // the block fail.
 func (*Store) Block(extents ...Extent) *Block {
-	b := &Block{extents: make([]window, len(extents))}
+	b := &Block{extents: make([]slotRange, len(extents))}
 	spans := make([]span, 0, 8)
 	for _, e := range extents {
 		if b.err = e.check(); b.err != nil {
@@ -68,7 +68,7 @@ func (*Store) Block(extents ...Extent) *Block {
 	for i, e := range extents {
 		if e.Length > 0 {
 			start := b.position(e.Tensor.shard, e.Tensor.offset+e.Offset)
-			b.extents[i] = window{start, start + int(e.Length)}
+			b.extents[i] = slotRange{start, start + int(e.Length)}
 		}
 	}
 	return b
@@ -100,6 +100,18 @@ func (b *Block) position(shard *shard, offset int64) int {
 		before += s.length
 	}
 	return int(before)
+}
+
+// origin returns where the block's first extent begins, which identifies an expert in any layout.
+func (b *Block) origin() (*shard, int64) {
+	var before int64
+	for _, s := range b.spans {
+		if at := int64(b.extents[0].start) - before; at < s.length {
+			return s.shard, s.offset + at
+		}
+		before += s.length
+	}
+	return nil, 0
 }
 
 // Footprint is the size of slot that the block needs: its bytes, padded for direct reads and checksums.

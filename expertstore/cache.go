@@ -7,8 +7,8 @@ import (
 	"slices"
 )
 
-// halveEvery is the number of uses, about 2,800 tokens of the release, after which old ones count half.
-const halveEvery = 1 << 22
+// saveEvery is a number of uses: about 180 tokens of the release.
+const saveEvery = 1 << 18
 
 // cache orders the experts that are in memory but not leased, least used first.
 type cache struct {
@@ -46,23 +46,26 @@ func (c *cache) recall(b *Block) {
 	}
 }
 
-// count notes a use of a block that is not idle.
-func (c *cache) count(b *Block) {
+// count notes a use of a block that is not idle. It reports whether the counts are due to be saved.
+func (c *cache) count(b *Block) (save bool) {
 	c.recall(b)
 	b.uses++
-	if c.uses++; c.uses%halveEvery == 0 {
-		for b := c.counted; b != nil; b = b.nextCounted {
-			b.uses /= 2
-		}
-		heap.Init(&c.idle)
+	if c.uses++; c.uses%saveEvery != 0 {
+		return false
 	}
+	c.usage.update(c.counted)
+	heap.Init(&c.idle)
+	return true
 }
 
-func (c *cache) close() {
+// close leaves the blocks to another Source, and reports whether there are counts to save.
+func (c *cache) close() (save bool) {
+	c.usage.update(c.counted)
 	for c.counted != nil {
 		b := c.counted
 		c.counted, b.counted, b.nextCounted = b.nextCounted, false, nil
 	}
+	return c.uses > 0
 }
 
 // byUse is a heap. Of equally used experts the newest leaves first: layers come round in a cycle, so the oldest

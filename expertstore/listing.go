@@ -39,8 +39,15 @@ func (n *nameSet) add(seed maphash.Seed, name []byte) {
 	n.sum += maphash.Bytes(seed, name)
 }
 
-// list returns the checkpoint's shards by name: those of its index, or else those that the files' names imply.
+// list returns the checkpoint's shards by name: those of its layout, or its index, or that the files' names imply.
 func (s *site) list(seed maphash.Seed) ([]listed, error) {
+	if len(s.layouts) > 0 {
+		var list []listed
+		for _, shard := range s.layouts[0].Shards {
+			list = append(list, listed{name: shard.Name})
+		}
+		return list, nil
+	}
 	var failure error
 	for _, dir := range s.dirs {
 		shards, err := listIndex(filepath.Join(dir, indexName), seed)
@@ -54,7 +61,7 @@ func (s *site) list(seed maphash.Seed) ([]listed, error) {
 	if failure != nil {
 		return nil, failure
 	}
-	return s.listFiles(), nil
+	return impliedShards(s.shardFiles()), nil
 }
 
 func listIndex(path string, seed maphash.Seed) ([]listed, error) {
@@ -94,25 +101,33 @@ func isImagePath(tensor []byte) bool {
 
 var shardName = regexp.MustCompile(`^model(?:-(\d+)(-of-(\d+)))?\.safetensors$`)
 
-func (s *site) listFiles() []listed {
-	optional := map[string]bool{}
-	series := map[string]bool{}
+// shardFiles returns the names of the plain shards in the folders.
+func (s *site) shardFiles() (names []string) {
 	for _, dir := range s.dirs {
 		files, _ := os.ReadDir(dir) // survey has reported it
 		for _, file := range files {
-			match := shardName.FindStringSubmatch(file.Name())
-			if match == nil {
-				continue
+			if shardName.MatchString(file.Name()) {
+				names = append(names, file.Name())
 			}
-			if total, _ := strconv.Atoi(match[3]); total <= maxShards && !series[match[2]] {
-				series[match[2]] = true
-				for n := 1; n <= total; n++ {
-					// The last two hold the image path.
-					optional[fmt.Sprintf("model-%0*d%s.safetensors", len(match[1]), n, match[2])] = n > total-2
-				}
-			}
-			optional[file.Name()] = false
 		}
+	}
+	return names
+}
+
+// impliedShards completes the series that names such as model-00002-of-000096.safetensors belong to.
+func impliedShards(names []string) []listed {
+	optional := map[string]bool{}
+	series := map[string]bool{}
+	for _, name := range names {
+		match := shardName.FindStringSubmatch(name)
+		if total, _ := strconv.Atoi(match[3]); total <= maxShards-len(optional) && !series[match[2]] {
+			series[match[2]] = true
+			for n := 1; n <= total; n++ {
+				// The last two hold the image path.
+				optional[fmt.Sprintf("model-%0*d%s.safetensors", len(match[1]), n, match[2])] = n > total-2
+			}
+		}
+		optional[name] = false
 	}
 	var list []listed
 	for _, name := range slices.Sorted(maps.Keys(optional)) {

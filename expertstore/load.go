@@ -1,6 +1,11 @@
 package expertstore
 
-import "nightmail/expertstore/internal/drives"
+import (
+	"context"
+	"errors"
+
+	"nightmail/expertstore/internal/drives"
+)
 
 // load is one attempt to fill a slot. It owns the slot until the drives are done with it, wanted or not.
 type load struct {
@@ -8,6 +13,8 @@ type load struct {
 	request drives.Request
 	entry   *entry // nil once abandoned
 	slot    int
+	// stopFetch is set once the drives have failed and the Remote is asked.
+	stopFetch context.CancelFunc
 }
 
 func (s *Source) startLoad(e *entry, slot int, avoid drives.Set) *load {
@@ -15,7 +22,7 @@ func (s *Source) startLoad(e *entry, slot int, avoid drives.Set) *load {
 	if l.source == nil {
 		l.source, l.request.Owner = s, l
 	}
-	l.entry, l.slot = e, slot
+	l.entry, l.slot, l.stopFetch = e, slot, nil
 	l.request.Avoid, l.request.Pieces = avoid, l.request.Pieces[:0]
 	memory := s.slot(slot)
 	for _, span := range e.block.spans {
@@ -33,7 +40,9 @@ func (s *Source) abandonLoads(e *entry) {
 			continue
 		}
 		e.loads[i], l.entry = nil, nil
-		if s.store.drives.Cancel(&l.request) {
+		if l.stopFetch != nil {
+			l.stopFetch()
+		} else if s.store.drives.Cancel(&l.request) {
 			s.endLoad(l, drives.ErrCanceled)
 		}
 	}
@@ -67,8 +76,30 @@ func (l *load) Done(err error) {
 	s := l.source
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if l.shouldFetch(err) {
+		l.startFetch()
+		return
+	}
 	s.endLoad(l, err)
 	s.dispatch()
+}
+
+// shouldFetch leaves guesses out, which are not worth a download.
+func (l *load) shouldFetch(err error) bool {
+	return l.source.store.fetcher != nil && l.stopFetch == nil && l.entry != nil && l.entry.priority != drives.Idle &&
+		(errors.Is(err, drives.ErrAbsent) || errors.Is(err, drives.ErrDamaged))
+}
+
+func (l *load) startFetch() {
+	s := l.source
+	ctx, stop := context.WithCancel(s.fetches)
+	l.stopFetch = stop
+	// The block may be reused as soon as its lease is released.
+	spans, memory := append([]span(nil), l.entry.block.spans...), s.slot(l.slot)
+	go func() {
+		defer stop()
+		l.Done(s.store.fetcher.fill(ctx, spans, memory))
+	}()
 }
 
 // Late implements drives.Owner: the block is read again into another slot, and the first to finish wins.

@@ -13,21 +13,46 @@ import (
 	"slices"
 	"strings"
 
-	"nightmail/expertstore/internal/safetensors"
+	"nightmail/expertstore/internal/layout"
 )
 
 const (
 	curePull   = "run 'nightmail model pull' to finish the download"
 	cureRepair = "run 'nightmail model verify --repair'"
-
-	sampleBytes = 4096
 )
 
-// openShards reads every header, and reports all that is wrong at once.
+var (
+	errNoShard    = errors.New("the shard is nowhere")
+	errIncomplete = errors.New("the model is incomplete")
+)
+
+// incomplete marks an error as errIncomplete: one that a new download may cure.
+type incomplete struct{ error }
+
+func (incomplete) Is(target error) bool { return target == errIncomplete }
+
+// errorSet keeps one of each message, since a lost drive is met again with every shard.
+type errorSet []error
+
+func (set *errorSet) add(errs ...error) {
+	for _, err := range errs {
+		if !slices.ContainsFunc(*set, func(own error) bool { return own.Error() == err.Error() }) {
+			*set = append(*set, err)
+		}
+	}
+}
+
+// opener gathers everything that is wrong, to report it at once.
+type opener struct {
+	*Store
+	missing            []string
+	problems, warnings errorSet
+}
+
 func (s *Store) openShards(ctx context.Context) error {
 	list, err := s.site.list(s.catalog.seed)
 	if err != nil {
-		return err
+		return incomplete{err}
 	}
 	config, err := s.site.readFile(configName)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -36,50 +61,122 @@ func (s *Store) openShards(ctx context.Context) error {
 	fingerprint := sha256.New()
 	fingerprint.Write(config)
 
-	var missing []string
-	var problems []error
+	o := &opener{Store: s}
 	for _, want := range list {
-		digest, err := s.openPlain(ctx, want)
+		digest, err := o.openShard(ctx, want)
 		switch {
-		case errors.Is(err, fs.ErrNotExist) && want.optional:
-		case errors.Is(err, fs.ErrNotExist):
-			missing = append(missing, want.name)
+		case errors.Is(err, errNoShard) && want.optional:
+		case errors.Is(err, errNoShard):
+			o.missing = append(o.missing, want.name)
+		case err != nil && (s.fetcher != nil || ctx.Err() != nil):
+			return err // the rest would fail as slowly
 		case err != nil:
-			problems = append(problems, err)
+			o.problems.add(err)
 		}
 		fingerprint.Write(digest)
 	}
-	if len(list) == 0 {
-		problems = append(problems, fmt.Errorf("there is no model in %s: give the folder that holds its "+
-			".safetensors files, or run 'nightmail model pull' to download it", s.site))
-	}
-	if len(missing) > 0 {
-		problems = append(problems, fmt.Errorf("%d of the model's shards cannot be found in %s: give the folder of "+
-			"every drive, or %s. Missing: %s", len(missing), s.site, curePull, strings.Join(missing, ", ")))
-	}
-	if len(problems) > 0 {
-		return errors.Join(slices.Concat(s.site.unreadable, problems)...)
-	}
-	if a, b, unique := s.catalog.seal(); !unique {
-		return fmt.Errorf("%s and %s hold a tensor of the same name: remove the file that does not belong to the model",
-			s.shards[a].name, s.shards[b].name)
-	}
-	for _, err := range s.site.unreadable {
-		s.logger.Warn("going on without a drive", "error", err)
-	}
 	s.fingerprint = hex.EncodeToString(fingerprint.Sum(nil)[:16])
+	return o.report(len(list))
+}
+
+func (o *opener) report(listed int) error {
+	if listed == 0 {
+		o.problems.add(noModelError(o.site))
+	}
+	if len(o.missing) > 0 {
+		o.problems.add(o.missingError())
+	}
+	if len(o.problems) > 0 {
+		err := errors.Join(slices.Concat(o.site.unreadable, o.problems)...)
+		if len(o.site.layouts) > 0 {
+			return err
+		}
+		return incomplete{err}
+	}
+	if a, b, unique := o.catalog.seal(); !unique {
+		return fmt.Errorf("%s and %s hold a tensor of the same name: remove the file that does not belong to the model",
+			o.shards[a].name, o.shards[b].name)
+	}
+	if warnings := slices.Concat(o.site.unreadable, o.warnings); len(warnings) > 0 {
+		o.logger.Warn("going on with fewer copies of the weights", "problems", len(warnings), "first", warnings[0])
+	}
 	return nil
 }
 
+func noModelError(s *site) error {
+	return fmt.Errorf("there is no model in %s: give the folder that holds its .safetensors files, "+
+		"or run 'nightmail model pull' to download it", s)
+}
+
+func (o *opener) missingError() error {
+	cure := "give the folder of every drive, or " + curePull
+	if len(o.site.layouts) > 0 {
+		l := o.site.layouts[0]
+		for _, drive := range l.AbsentDrives() {
+			o.problems.add(l.AbsentError(drive))
+		}
+		if cure = curePull + ", or set model.fetch_missing to start before it ends"; l.Sequence > 0 {
+			cure = "run the same 'nightmail model place' again to finish it, or " + cureRepair
+		}
+	}
+	return fmt.Errorf("%d of the model's shards cannot be found in %s: %s. Missing: %s",
+		len(o.missing), o.site, cure, strings.Join(o.missing, ", "))
+}
+
+// openShard adds a shard from the best place that has it, and returns its digest.
+func (o *opener) openShard(ctx context.Context, want listed) ([]byte, error) {
+	var unreadable []error
+	for _, l := range o.site.layouts {
+		striped := l.Shard(want.name)
+		if striped == nil || striped.Sealed() == "" {
+			continue
+		}
+		ok, problems := striped.Readable()
+		if ok {
+			o.warnings.add(problems...)
+			return o.openStriped(ctx, want, striped, false)
+		}
+		unreadable = append(unreadable, problems...)
+	}
+	digest, err := o.openPlain(ctx, want)
+	switch {
+	case err == nil:
+		return digest, nil
+	case len(unreadable) > 0:
+		o.problems.add(unreadable...)
+		return nil, nil
+	case o.fetcher != nil:
+		striped := o.site.layouts[0].Shard(want.name)
+		if err := striped.Prepare(); err != nil {
+			return nil, err
+		}
+		return o.openStriped(ctx, want, striped, true)
+	}
+	return nil, err
+}
+
+func (o *opener) openStriped(ctx context.Context, want listed, striped *layout.Shard, partial bool) ([]byte, error) {
+	shard := &shard{name: want.name, size: striped.Size, storage: striped}
+	found, err := o.inspect(ctx, shard, want)
+	if err != nil {
+		striped.Close()
+		return nil, err
+	}
+	if partial {
+		shard.experts = expertRanges(found.header)
+	}
+	return found.digest, o.addShard(shard, found)
+}
+
 // openPlain adds a shard with all its sound copies, and returns its digest.
-func (s *Store) openPlain(ctx context.Context, want listed) ([]byte, error) {
+func (o *opener) openPlain(ctx context.Context, want listed) ([]byte, error) {
 	var first *inspection
 	var firstPath string
 	var file *plainFile
 	var problems []error
-	for drive, dir := range s.site.dirs {
+	for drive, dir := range o.site.dirs {
 		path := filepath.Join(dir, want.name)
-		found, err := s.inspectPlain(ctx, want, drive, path)
+		found, err := o.inspectPlain(ctx, want, drive, path)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			continue
@@ -89,23 +186,21 @@ func (s *Store) openPlain(ctx context.Context, want listed) ([]byte, error) {
 		case first == nil:
 			first, firstPath, file = found, path, newPlainFile(found.size)
 		case !bytes.Equal(first.digest, found.digest):
-			return nil, fmt.Errorf("%s and %s differ: give folders of one model, or %s", firstPath, path, cureRepair)
+			return nil, differError(firstPath, path)
 		}
 		file.add(drive, path)
 	}
 	if first == nil && len(problems) == 0 {
-		return nil, fs.ErrNotExist
+		return nil, errNoShard
 	}
 	if first == nil {
 		return nil, errors.Join(problems...)
 	}
-	for _, err := range problems {
-		s.logger.Warn("going on without one copy of a shard", "error", err)
-	}
-	return first.digest, s.addShard(&shard{want.name, first.size, file}, first)
+	o.warnings.add(problems...)
+	return first.digest, o.addShard(&shard{name: want.name, size: first.size, storage: file}, first)
 }
 
-func (s *Store) inspectPlain(ctx context.Context, want listed, drive int, path string) (*inspection, error) {
+func (o *opener) inspectPlain(ctx context.Context, want listed, drive int, path string) (*inspection, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
@@ -116,87 +211,5 @@ func (s *Store) inspectPlain(ctx context.Context, want listed, drive int, path s
 	file := newPlainFile(info.Size())
 	file.add(drive, path)
 	defer file.Close()
-	return s.inspect(ctx, &shard{path, info.Size(), file}, want)
-}
-
-// inspection is what Open learns from one copy of a shard.
-type inspection struct {
-	size   int64
-	header []byte
-	// digest covers the header and samples of the weights.
-	digest []byte
-}
-
-func (s *Store) inspect(ctx context.Context, shard *shard, want listed) (*inspection, error) {
-	header, err := s.readHeader(ctx, shard)
-	if err != nil {
-		return nil, err
-	}
-	var names nameSet
-	var largest safetensors.Entry
-	size, err := safetensors.ParseHeader(header, func(e safetensors.Entry) {
-		names.add(s.catalog.seed, e.Name)
-		if e.Size > largest.Size && expertOf(e.Name) == nil {
-			largest = e
-		}
-	})
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("%s has a damaged header (%w): %s", shard.name, err, cureRepair)
-	case shard.size < size:
-		return nil, fmt.Errorf("%s is short, %d bytes of %d: %s", shard.name, shard.size, size, curePull)
-	case shard.size > size:
-		return nil, fmt.Errorf("%s has %d bytes where its header describes %d: %s", shard.name, shard.size, size, cureRepair)
-	case want.tensors != nil && names != *want.tensors:
-		return nil, fmt.Errorf("%s does not hold the tensors that %s lists for it, so it is another shard or "+
-			"belongs to another model: %s", shard.name, indexName, cureRepair)
-	}
-
-	digest := sha256.New()
-	digest.Write(header)
-	sample := make([]byte, min(sampleBytes, largest.Size))
-	if err := s.readShard(ctx, shard, sample, largest.Offset+(largest.Size-int64(len(sample)))/2); err != nil {
-		return nil, err
-	}
-	digest.Write(sample)
-	return &inspection{size: size, header: header, digest: digest.Sum(nil)}, nil
-}
-
-func (s *Store) readHeader(ctx context.Context, shard *shard) ([]byte, error) {
-	var prefix [8]byte
-	short := fmt.Errorf("%s is short, only %d bytes: %s", shard.name, shard.size, curePull)
-	if shard.size < int64(len(prefix)) {
-		return nil, short
-	}
-	if err := s.readShard(ctx, shard, prefix[:], 0); err != nil {
-		return nil, err
-	}
-	if string(prefix[:]) == "version " {
-		return nil, fmt.Errorf("%s is a Git LFS pointer, not the weights: %s", shard.name, curePull)
-	}
-	size, err := safetensors.HeaderBytes(prefix)
-	if err != nil {
-		return nil, fmt.Errorf("%s is damaged (%w): %s", shard.name, err, cureRepair)
-	}
-	if size > shard.size {
-		return nil, short
-	}
-	header := make([]byte, size)
-	return header, s.readShard(ctx, shard, header, 0)
-}
-
-func (s *Store) addShard(shard *shard, found *inspection) error {
-	s.shards = append(s.shards, shard)
-	_, err := safetensors.ParseHeader(found.header, func(e safetensors.Entry) { s.catalog.add(len(s.shards)-1, e) })
-	return err
-}
-
-// expertOf returns the start of a tensor's name that names a routed expert, or nil for any other tensor.
-func expertOf(tensor []byte) []byte {
-	_, rest, found := bytes.Cut(tensor, []byte(".experts."))
-	if !found {
-		return nil
-	}
-	number, _, _ := bytes.Cut(rest, []byte("."))
-	return tensor[:len(tensor)-len(rest)+len(number)]
+	return o.inspect(ctx, &shard{name: path, size: info.Size(), storage: file}, want)
 }

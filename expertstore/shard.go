@@ -7,9 +7,12 @@ import (
 
 // shard is one of the checkpoint's safetensors files, wherever its bytes lie.
 type shard struct {
-	name string
-	size int64
+	name  string
+	size  int64
+	index int // among the store's shards
 	storage
+	// experts is set if the shard is being fetched.
+	experts []expertRange
 }
 
 type storage interface {

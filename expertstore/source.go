@@ -50,6 +50,9 @@ type Source struct {
 	memory     []byte
 	slotBytes  int
 	cacheSlots int
+	// fetches ends when the source closes.
+	fetches     context.Context
+	stopFetches context.CancelFunc
 
 	mu       sync.Mutex
 	free     []int    // slots
@@ -58,6 +61,7 @@ type Source struct {
 	loading  int
 	watchers []chan struct{}
 	closed   bool
+	saving   sync.WaitGroup
 
 	entries pool[entry]
 	leases  pool[Lease]
@@ -108,6 +112,7 @@ func pop[T any](stack *[]T) T {
 // streamSlots leases at a time; the other slots cache experts.
 func (s *Store) NewSource(memory []byte, slotBytes, streamSlots int) *Source {
 	source := &Source{store: s, memory: memory, slotBytes: slotBytes / disk.Align * disk.Align}
+	source.fetches, source.stopFetches = context.WithCancel(context.Background())
 	if source.slotBytes > 0 {
 		for slot := len(memory)/source.slotBytes - 1; slot >= 0; slot-- {
 			source.free = append(source.free, slot)
@@ -129,7 +134,7 @@ func (s *Source) Prefetch(b *Block, kind Kind) *Lease {
 	defer s.mu.Unlock()
 	e := b.entry
 	if kind == Expert {
-		s.store.countUse(e != nil && e.ready.Load())
+		s.store.countUse(b, e != nil && e.ready.Load())
 	}
 	switch {
 	case e == nil:
@@ -139,8 +144,8 @@ func (s *Source) Prefetch(b *Block, kind Kind) *Lease {
 	case kind.priority() < e.priority:
 		s.promote(e, kind.priority())
 	}
-	if kind == Expert {
-		s.cache.count(b)
+	if kind == Expert && s.cache.count(b) {
+		s.saving.Go(s.store.usage.save)
 	}
 	e.leases++
 	e.keep = e.keep || kind != Trunk && kind != once
@@ -301,10 +306,14 @@ func (s *Source) Close() {
 		s.cache.remove(e)
 		s.discard(e)
 	}
+	if s.cache.close() {
+		s.saving.Go(s.store.usage.save)
+	}
+	s.stopFetches()
 	s.wakeWatchers()
 	s.mu.Unlock()
 	_ = s.await(context.Background(), func() bool { return s.loading == 0 }) // fails only with its context
-	s.cache.close()
+	s.saving.Wait()
 }
 
 // Lease is a claim on a block's bytes. It must not be used after Release.

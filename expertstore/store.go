@@ -6,12 +6,14 @@ package expertstore
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 
 	"nightmail/expertstore/internal/disk"
 	"nightmail/expertstore/internal/drives"
+	"nightmail/expertstore/internal/layout"
 )
 
 // Options are the settings of Open. The zero value is valid.
@@ -19,6 +21,11 @@ type Options struct {
 	Logger *slog.Logger
 	// StateDir is where the experts' frequencies are remembered. If it is empty, they are not.
 	StateDir string
+	// Remote, if set, supplies what is not on disk when it is needed, and the rest in the background.
+	Remote Remote
+	// DiskLimit bounds the weights that are kept from Remote. Zero is as many as fit. If the model is larger,
+	// the folders hold its trunk and its most used experts.
+	DiskLimit int64
 }
 
 // Store is an open checkpoint. Any goroutine may use it.
@@ -30,6 +37,7 @@ type Store struct {
 	catalog     *catalog
 	fingerprint string
 	usage       *usage
+	fetcher     *fetcher // nil unless shards are being fetched
 
 	// small serves ReadAt.
 	small       *Source
@@ -41,7 +49,7 @@ type Store struct {
 
 const (
 	smallReadBytes = 1 << 20
-	smallSlotBytes = smallReadBytes + 256<<10
+	smallSlotBytes = smallReadBytes + 2*layout.MaxUnit
 	// smallSlots leaves some over when a drive hangs with all its reads.
 	smallSlots = 2 * drives.Depth
 )
@@ -49,6 +57,18 @@ const (
 // Open checks the checkpoint that the folders hold together, in any order. Its error names every shard that is
 // missing, short or out of place.
 func Open(dirs []string, opts Options) (*Store, error) {
+	ctx := context.Background()
+	s, err := open(ctx, dirs, opts)
+	if opts.Remote == nil || !errors.Is(err, errIncomplete) {
+		return s, err
+	}
+	if err := startPull(ctx, dirs, opts.Remote); err != nil {
+		return nil, err
+	}
+	return open(ctx, dirs, opts)
+}
+
+func open(ctx context.Context, dirs []string, opts Options) (*Store, error) {
 	site, err := survey(dirs)
 	if err != nil {
 		return nil, err
@@ -57,7 +77,16 @@ func Open(dirs []string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.openShards(context.Background()); err != nil {
+	if opts.Remote != nil && site.unfinished() {
+		s.fetcher = newFetcher(s, opts.Remote)
+	}
+	if err = s.openShards(ctx); err == nil {
+		s.usage.load(opts.StateDir, s.fingerprint)
+	}
+	if err == nil && s.fetcher != nil {
+		err = s.fetcher.start(opts.DiskLimit)
+	}
+	if err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -74,14 +103,18 @@ func newStore(site *site, logger *slog.Logger) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{site: site, logger: logger, drives: drives.New(site.dirs, logger), catalog: newCatalog()}
+	s.usage = &usage{logger: logger, counts: map[uint64]uint32{}}
 	s.small = s.NewSource(memory, smallSlotBytes, smallSlots)
-	s.smallBlocks.New = func() any { return &Block{spans: make([]span, 1), extents: make([]window, 1)} }
+	s.smallBlocks.New = func() any { return &Block{spans: make([]span, 1), extents: make([]slotRange, 1)} }
 	return s, nil
 }
 
 // Close releases the files and threads. Every Source must be closed first.
 func (s *Store) Close() error {
 	s.closeOnce.Do(func() {
+		if s.fetcher != nil {
+			s.fetcher.close()
+		}
 		s.small.Close()
 		s.drives.Close()
 		for _, shard := range s.shards {
@@ -124,7 +157,7 @@ func (s *Store) readShard(ctx context.Context, shard *shard, p []byte, offset in
 		n := min(len(p), smallReadBytes)
 		b.spans[0] = cover(shard, offset, int64(n))
 		start := int(offset - b.spans[0].offset)
-		b.extents[0] = window{start, start + n}
+		b.extents[0] = slotRange{start, start + n}
 		lease := s.small.Prefetch(b, once)
 		err := lease.Wait(ctx)
 		copy(p, lease.Bytes(0))
@@ -134,44 +167,4 @@ func (s *Store) readShard(ctx context.Context, shard *shard, p []byte, offset in
 		p, offset = p[n:], offset+int64(n)
 	}
 	return nil
-}
-
-// Stats describes a store since it was opened.
-type Stats struct {
-	BytesRead int64
-	// CacheHits and CacheMisses count requests for an Expert that was, and was not, in memory already.
-	CacheHits, CacheMisses int64
-	Drives                 []DriveStats
-}
-
-// DriveStats describes one of a store's folders.
-type DriveStats struct {
-	Dir       string
-	BytesRead int64
-	// BytesPerSecond is the recent rate while the drive was busy.
-	BytesPerSecond float64
-	// Errors counts reads that failed or were damaged, whether or not another copy stood in.
-	Errors    int64
-	LastError string
-}
-
-// Stats returns the current figures.
-func (s *Store) Stats() Stats {
-	stats := Stats{CacheHits: s.hits.Load(), CacheMisses: s.misses.Load()}
-	for d, drive := range s.drives.Stats() {
-		stats.BytesRead += drive.BytesRead
-		stats.Drives = append(stats.Drives, DriveStats{
-			Dir: s.site.dirs[d], BytesRead: drive.BytesRead, BytesPerSecond: drive.BytesPerSecond,
-			Errors: drive.Errors, LastError: drive.LastError,
-		})
-	}
-	return stats
-}
-
-func (s *Store) countUse(hit bool) {
-	if hit {
-		s.hits.Add(1)
-	} else {
-		s.misses.Add(1)
-	}
 }

@@ -1,6 +1,8 @@
 package disk
 
 import (
+	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"syscall"
@@ -39,3 +41,18 @@ func Allocated(info fs.FileInfo) int64 {
 
 // Forget drops a file's pages from the cache, as far as they have been written out.
 func Forget(f *os.File) { dropCache(int(f.Fd()), 0, 0) }
+
+// ErrLocked says that another process, or another caller in this one, holds a lock.
+var ErrLocked = errors.New("locked")
+
+// Lock takes a folder until the result is closed, without writing to it. A file system without locks refuses no one.
+func Lock(dir string) (io.Closer, error) {
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if errors.Is(unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		return nil, errors.Join(ErrLocked, f.Close())
+	}
+	return f, nil
+}

@@ -20,6 +20,8 @@ const (
 	rateSeconds = 0.25
 	// retryAfter is how long a failing or slow drive is passed over before it gets another chance.
 	retryAfter = 2 * time.Second
+	// warnEvery keeps a drive that fails now and then from flooding the log.
+	warnEvery = 10 * time.Minute
 )
 
 // Stats describes a drive since the scheduler started.
@@ -41,6 +43,8 @@ type drive struct {
 	progress                   time.Time
 	recentBytes, recentSeconds float64
 	failedAt                   time.Time // zero while it works
+	warnedAt                   time.Time
+	warnedOfFailure            bool
 	stats                      Stats
 }
 

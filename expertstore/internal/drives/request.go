@@ -32,8 +32,8 @@ func (s Set) Has(drive int) bool { return s&Only(drive) != 0 }
 
 // The errors of a Reader that do not mean that its drive is failing.
 var (
-	ErrAbsent  = errors.New("not downloaded yet")
-	ErrDamaged = errors.New("wrong checksum")
+	ErrAbsent  = errors.New("not there: run 'nightmail model pull'")
+	ErrDamaged = errors.New("damaged: run 'nightmail model verify --repair'")
 )
 
 // ErrCanceled ends a request that was withdrawn.

@@ -243,24 +243,22 @@ func (s *Scheduler) settle(d int, p *Piece, err error, now time.Time) bool {
 // noteHealth counts errors, and logs one line when a drive starts failing and one when it is back.
 func (s *Scheduler) noteHealth(d int, err error, now time.Time) {
 	drive := &s.drives[d]
-	switch {
-	case errors.Is(err, ErrAbsent):
-	case err == nil:
-		if !drive.failedAt.IsZero() {
+	if err == nil || errors.Is(err, ErrAbsent) {
+		if drive.warnedOfFailure {
 			s.logger.Info("a drive works again", "drive", s.names[d])
 		}
-		drive.failedAt = time.Time{}
-	default:
-		damaged := errors.Is(err, ErrDamaged)
-		if damaged && drive.stats.LastError != err.Error() {
-			s.logger.Warn("a drive holds damaged data: run 'nightmail model verify --repair'", "drive", s.names[d], "error", err)
-		} else if !damaged && drive.failedAt.IsZero() {
-			s.logger.Warn("a drive cannot be read", "drive", s.names[d], "error", err)
-		}
-		if !damaged {
-			drive.failedAt = now
-		}
-		drive.stats.Errors++
-		drive.stats.LastError = err.Error()
+		drive.failedAt, drive.warnedOfFailure = time.Time{}, false
+		return
 	}
+	drive.stats.Errors++
+	drive.stats.LastError = err.Error()
+	damaged := errors.Is(err, ErrDamaged)
+	if !damaged {
+		drive.failedAt = now
+	}
+	if drive.warnedOfFailure || now.Sub(drive.warnedAt) < warnEvery {
+		return
+	}
+	drive.warnedAt, drive.warnedOfFailure = now, !damaged
+	s.logger.Warn("a read failed", "drive", s.names[d], "error", err)
 }
