@@ -90,7 +90,7 @@ func (f *fetcher) close() {
 func (f *fetcher) pullBehind(ctx context.Context) {
 	warned := false
 	for pause := time.Minute; ; pause = min(2*pause, time.Hour) {
-		err := Pull(ctx, patientRemote{f}, f.store.site.dirs, PlaceOptions{})
+		err := finishPull(ctx, patientRemote{f}, f.store.site.dirs)
 		if err == nil {
 			f.keeper.finish()
 			f.store.logger.Info("the model's download is complete")

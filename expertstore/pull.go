@@ -41,8 +41,41 @@ func Pull(ctx context.Context, remote Remote, dirs []string, opts PlaceOptions) 
 	return p.pullShards(ctx)
 }
 
-// startPull gives folders the small files and a layout, which is all that a Store with a Remote needs.
-func startPull(ctx context.Context, dirs []string, remote Remote) error {
+// StartPull downloads only what Open needs when it is given the Remote: the small files and the shards' headers.
+// If the folders have those, it does not use the network.
+func StartPull(ctx context.Context, remote Remote, dirs []string) error {
+	s, err := open(ctx, dirs, Options{Remote: remote})
+	if errors.Is(err, errIncomplete) {
+		if err = startLayout(ctx, dirs, remote); err == nil {
+			s, err = open(ctx, dirs, Options{Remote: remote})
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return s.Close()
+}
+
+// finishPull completes the shards of a download that has been started.
+func finishPull(ctx context.Context, remote Remote, dirs []string) error {
+	if err := checkParents(dirs); err != nil {
+		return err
+	}
+	p, err := newPuller(ctx, remote, dirs, PlaceOptions{})
+	if err != nil {
+		return err
+	}
+	defer p.release()
+	if err := p.proveShards(ctx); err != nil || p.target == nil && p.finished() {
+		return err
+	}
+	if p.target == nil {
+		return noModelError(p.site)
+	}
+	return p.pullShards(ctx)
+}
+
+func startLayout(ctx context.Context, dirs []string, remote Remote) error {
 	if err := checkParents(dirs); err != nil {
 		return err
 	}

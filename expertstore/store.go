@@ -6,7 +6,6 @@ package expertstore
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -22,6 +21,7 @@ type Options struct {
 	// StateDir is where the experts' frequencies are remembered. If it is empty, they are not.
 	StateDir string
 	// Remote, if set, supplies what is not on disk when it is needed, and the rest in the background.
+	// The folders must have been through StartPull or Pull.
 	Remote Remote
 	// DiskLimit bounds the weights that are kept from Remote. Zero is as many as fit. If the model is larger,
 	// the folders hold its trunk and its most used experts.
@@ -57,15 +57,18 @@ const (
 // Open checks the checkpoint that the folders hold together, in any order. Its error names every shard that is
 // missing, short or out of place.
 func Open(dirs []string, opts Options) (*Store, error) {
-	ctx := context.Background()
-	s, err := open(ctx, dirs, opts)
-	if opts.Remote == nil || !errors.Is(err, errIncomplete) {
-		return s, err
-	}
-	if err := startPull(ctx, dirs, opts.Remote); err != nil {
+	s, err := open(context.Background(), dirs, opts)
+	if err != nil {
 		return nil, err
 	}
-	return open(ctx, dirs, opts)
+	s.usage.load(opts.StateDir, s.fingerprint)
+	if s.fetcher != nil {
+		if err := s.fetcher.start(opts.DiskLimit); err != nil {
+			s.Close()
+			return nil, err
+		}
+	}
+	return s, nil
 }
 
 func open(ctx context.Context, dirs []string, opts Options) (*Store, error) {
@@ -80,13 +83,7 @@ func open(ctx context.Context, dirs []string, opts Options) (*Store, error) {
 	if opts.Remote != nil && site.unfinished() {
 		s.fetcher = newFetcher(s, opts.Remote)
 	}
-	if err = s.openShards(ctx); err == nil {
-		s.usage.load(opts.StateDir, s.fingerprint)
-	}
-	if err == nil && s.fetcher != nil {
-		err = s.fetcher.start(opts.DiskLimit)
-	}
-	if err != nil {
+	if err := s.openShards(ctx); err != nil {
 		s.Close()
 		return nil, err
 	}

@@ -25,7 +25,7 @@ const (
 	// writeUnits is the most that a crash loses of each range.
 	writeUnits = 16
 	// windowBytes is how much of a file is checked at a time.
-	windowBytes = 32 << 20
+	windowBytes = 8 << 20
 )
 
 var errWrongHash = errors.New("wrong hash")

@@ -24,6 +24,7 @@ const (
 type askCommand struct {
 	Text []string `arg:"" optional:"" help:"The question. Without it, or with -, standard input is read."`
 	engineFlags
+	fetchFlags
 	IDs         []string `name:"ids" sep:"none" placeholder:"1,2,3" help:"Token ids in place of the text: no chat format, and exactly --max-tokens tokens. Repeat it for a batch."`
 	Image       []string `sep:"none" placeholder:"FILE" help:"A PNG, JPEG, GIF or WebP file. May be repeated."`
 	MaxTokens   *int     `placeholder:"N" help:"Most tokens to generate, thought included (32000; with --ids, 16)."`
@@ -78,6 +79,9 @@ func (c *askCommand) Run(ctx context.Context, term terminal) error {
 	opts := c.options(term)
 	opts.Loading = bar.Set
 	q.size(&opts)
+	if err := c.fetchMissing(ctx, &opts); err != nil {
+		return err
+	}
 	model, err := engine.Open(opts)
 	if err != nil {
 		return err

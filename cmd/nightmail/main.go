@@ -42,6 +42,9 @@ type modelCommands struct {
 	Tokenize tokenizeCommand `cmd:"" help:"Turn standard input into a JSON array of token ids."`
 
 	// Storage.
+	Pull   pullCommand   `cmd:"" help:"Download the model, to one drive or across several."`
+	Place  placeCommand  `cmd:"" help:"Spread the model across drives, or add or retire one."`
+	Verify verifyCommand `cmd:"" help:"Check every byte of the model, and mend it."`
 }
 
 // terminal holds a command's streams: results go to out, progress and logs to err.

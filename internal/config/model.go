@@ -18,6 +18,9 @@ type Model struct {
 	Backend string `toml:"backend" default:"auto" enum:"auto,cpu,metal,cuda"`
 	// ImageTokens caps an image, which is scaled down to fit. Zero is the engine's default.
 	ImageTokens int `toml:"image_tokens" min:"0"`
+	// FetchMissing downloads weights as they are needed. DiskLimit bounds how many are kept.
+	FetchMissing bool   `toml:"fetch_missing"`
+	DiskLimit    Memory `toml:"disk_limit" default:"auto"`
 }
 
 func (m *Model) checkServe() error {
