@@ -39,13 +39,11 @@ func (m *meter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// sizeText uses the decimal units in which drives are sold.
 func sizeText(bytes int64) string {
-	value, unit := float64(bytes)/1e3, "kB"
-	for _, larger := range []string{"MB", "GB", "TB"} {
-		if value >= 999.5 {
-			value, unit = value/1e3, larger
+	for shift, unit := range []string{"KiB", "MiB", "GiB"} {
+		if value := float64(bytes) / float64(int64(1024)<<(10*shift)); value < 1024 {
+			return fmt.Sprintf("%.1f%s", value, unit)
 		}
 	}
-	return fmt.Sprintf("%.3g %s", value, unit)
+	return fmt.Sprintf("%.2fTiB", float64(bytes)/(1<<40))
 }

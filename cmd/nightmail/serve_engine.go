@@ -24,11 +24,16 @@ func engineOptions(cfg *config.Config, log *slog.Logger) engine.Options {
 }
 
 // openEngine validates the whole model. Its weights are read when the first job starts.
-func (s *service) openEngine(context.Context) error {
+func (s *service) openEngine(ctx context.Context) error {
 	if s.cfg.Model == nil {
 		return nil
 	}
-	model, err := engine.Open(engineOptions(s.cfg, s.log))
+	options := engineOptions(s.cfg, s.log)
+	options.Store.StateDir = s.cfg.DataDir
+	if err := (fetchFlags{s.cfg.Model.FetchMissing, s.cfg.Model.DiskLimit}).fetchMissing(ctx, &options); err != nil {
+		return err
+	}
+	model, err := engine.Open(options)
 	if err != nil {
 		return err
 	}
@@ -38,5 +43,6 @@ func (s *service) openEngine(context.Context) error {
 	}
 	s.log.Info("the model is ready", "name", model.Info().Name, "plan", model.Plan())
 	s.work.Local = model
+	s.work.Notes = func() []string { return driveNotes(model.Stats()) }
 	return nil
 }
