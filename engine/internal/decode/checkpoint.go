@@ -16,6 +16,8 @@ import (
 	"nightmail/expertstore"
 )
 
+var errNoTower = errors.New("this model has no image tower")
+
 // Checkpoint is a model on disk that has been validated but not loaded.
 type Checkpoint struct {
 	Store    *expertstore.Store
@@ -65,7 +67,7 @@ func (c *Checkpoint) findTower(imageTokens int) error {
 		c.Blind = errors.New("images are turned off")
 		return nil
 	}
-	c.Blind = errors.New("this model has no image tower")
+	c.Blind = errNoTower
 	if c.Config.Vision == nil {
 		return nil
 	}

@@ -113,9 +113,3 @@ func expect(r io.Reader, want []byte, otherwise string) error {
 	}
 	return nil
 }
-
-// Assume loads made-up state for the first positions, so that a benchmark can reach a long context without
-// computing it.
-func (s *Sequence) Assume(floats io.Reader, positions int) error {
-	return s.state.Load(floats, positions)
-}
