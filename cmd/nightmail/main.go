@@ -31,6 +31,7 @@ type commands struct {
 
 	// The model.
 	Ask   askCommand    `cmd:"" group:"Model" help:"Ask the model from the terminal."`
+	Bench benchCommand  `cmd:"" group:"Model" help:"Measure this machine and the engine, and forecast the full model."`
 	Model modelCommands `cmd:"" group:"Model" help:"Get, spread and check the model's files."`
 
 	// Setting up.

@@ -54,6 +54,9 @@ func Load(ctx context.Context, c *Checkpoint, p plan.Plan, device compute.Device
 // Idle reports whether no sequence is open.
 func (r *Runner) Idle() bool { return len(r.open) == 0 }
 
+// Waited is how long the device has stood idle for the drives.
+func (r *Runner) Waited() time.Duration { return r.set.Waited() }
+
 // Close closes all sequences and frees the weights. The device stays open.
 func (r *Runner) Close() {
 	for s := range r.open {

@@ -75,8 +75,7 @@ func (s *Set) RunExperts(op compute.Experts) {
 	}
 	for len(f.reading) > 0 && s.Err() == nil {
 		if s.collectLanded(); len(s.leases) == 0 {
-			s.Fail(s.device.Wait())
-			s.Fail(s.source.WaitAny(s.ctx, f.leases))
+			s.awaitAny(f.leases...)
 			continue
 		}
 		s.runLanded(op)

@@ -2,6 +2,7 @@ package weights
 
 import (
 	"context"
+	"time"
 
 	"nightmail/engine/internal/plan"
 	"nightmail/expertstore"
@@ -24,6 +25,7 @@ type Set struct {
 
 	ctx      context.Context
 	err      error
+	waited   time.Duration
 	products []compute.Product
 	leases   []*expertstore.Lease
 	row      []byte
@@ -130,17 +132,29 @@ func (s *Set) Fail(err error) {
 	}
 }
 
-// await blocks until a lease has landed. The device first gives back the slots it is done with, since the
-// read may be waiting for one.
+// await blocks until a lease has landed, and reports whether its bytes are good.
 func (s *Set) await(lease *expertstore.Lease) bool {
 	if !lease.Ready() {
-		s.Fail(s.device.Wait())
+		s.awaitAny(lease)
 	}
 	if s.err == nil {
 		s.Fail(lease.Wait(s.ctx))
 	}
 	return s.err == nil
 }
+
+// awaitAny blocks until one of the leases is ready. The device first gives back the slots that it is done with,
+// since a read may be waiting for one.
+func (s *Set) awaitAny(leases ...*expertstore.Lease) {
+	if s.Fail(s.device.Wait()); s.err == nil {
+		begin := time.Now()
+		s.Fail(s.source.WaitAny(s.ctx, leases))
+		s.waited += time.Since(begin)
+	}
+}
+
+// Waited is how long the device has stood idle for the drives.
+func (s *Set) Waited() time.Duration { return s.waited }
 
 // releaseUsed hands the leases of the last operation to the device, which frees them when it is done.
 func (s *Set) releaseUsed() {

@@ -1,0 +1,84 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"nightmail/engine/internal/decode"
+	"nightmail/expertstore"
+	"nightmail/internal/bytesize"
+	"nightmail/internal/compute"
+)
+
+// meter is a device that can measure its own limits.
+type meter interface {
+	MeasureMemoryRate(bytes int) (float64, error)
+	MeasureFMAPeak() float64
+}
+
+// memoryProbeBytes is far beyond any processor's caches.
+const memoryProbeBytes = bytesize.GiB
+
+func (s *session) measureMachine(ctx context.Context) error {
+	s.say("Measuring the machine")
+	device, err := s.OpenDevice()
+	if err != nil {
+		return err
+	}
+	defer device.Close()
+	if s.limits, err = decode.Limits(device, s.Memory); err != nil {
+		return err
+	}
+	s.report.Device, s.report.MemoryBytes = device.Info().Name, s.limits.Host
+	if s.report.Limits, err = s.measureDevice(device); err != nil {
+		return err
+	}
+	if s.Drives, err = distinctDrives(s.Drives); err != nil {
+		return err
+	}
+	for _, dir := range s.Drives {
+		rate, err := expertstore.MeasureDrive(ctx, dir)
+		if err != nil {
+			return err
+		}
+		s.report.Drives = append(s.report.Drives, Drive{dir, rate})
+		s.report.Limits.DriveBytesPerSecond += rate
+	}
+	return nil
+}
+
+func (s *session) measureDevice(device compute.Device) (limits Limits, err error) {
+	m, ok := device.(meter)
+	if !ok {
+		return limits, fmt.Errorf("%s cannot measure its limits", device.Info().Name)
+	}
+	limits.FLOPs = m.MeasureFMAPeak()
+	limits.MemoryBytesPerSecond, err = m.MeasureMemoryRate(int(min(memoryProbeBytes, s.limits.Host/4)))
+	return limits, err
+}
+
+// distinctDrives keeps one folder of each file system, so that no drive's rate is counted twice.
+func distinctDrives(dirs []string) (distinct []string, _ error) {
+	var seen []unix.Stat_t
+	for _, dir := range dirs {
+		var stat unix.Stat_t
+		if err := unix.Stat(dir, &stat); err != nil {
+			return nil, fmt.Errorf("%s: %w", dir, err)
+		}
+		if !slices.ContainsFunc(seen, func(other unix.Stat_t) bool { return other.Dev == stat.Dev }) {
+			seen, distinct = append(seen, stat), append(distinct, dir)
+		}
+	}
+	return distinct, nil
+}
+
+// modelDriveRate is the summed rate of the drives that hold the model under test.
+func (s *session) modelDriveRate() float64 {
+	if len(s.Model) == 0 {
+		return s.report.Drives[0].BytesPerSecond
+	}
+	return s.report.Limits.DriveBytesPerSecond
+}

@@ -1,0 +1,102 @@
+// Package forecast predicts a model's speed from a machine's rates and a memory plan.
+package forecast
+
+import (
+	"math"
+
+	"nightmail/engine/internal/k3"
+	"nightmail/engine/internal/plan"
+)
+
+// Rates are what the engine achieves on a machine.
+type Rates struct {
+	// Weights is the stored bytes a second that one token's products get through when nothing waits for a drive.
+	Weights float64
+	// FLOPs is the same for a long prompt.
+	FLOPs float64
+	// Drives is the bytes a second of all drives together.
+	Drives float64
+}
+
+// Resource is what limits the speed.
+type Resource string
+
+// The resources.
+const (
+	Drives  Resource = "drives"
+	Memory  Resource = "memory"
+	Compute Resource = "arithmetic"
+)
+
+// Model counts the weights that one position is multiplied by.
+type Model struct {
+	*k3.Language
+	// serial must be done before a layer's experts are known or after they are all in. Shared and routed
+	// overlap with their reading.
+	serial, shared, routed, head float64
+}
+
+// New counts a model's weights.
+func New(c *k3.Language) Model {
+	m := Model{Language: c, head: float64(c.Head.Len())}
+	for _, layer := range c.Stack {
+		if w := layer.MoE; w != nil {
+			m.shared += float64(w.Down.Len() + w.Shared.Gate.Len() + w.Shared.Up.Len() + w.Shared.Down.Len())
+			m.routed += float64(c.ChosenExperts) * float64(c.ExpertValues())
+		}
+	}
+	m.serial = float64(c.Values(k3.Matrix, k3.FixedMatrix)) - m.shared - m.head
+	return m
+}
+
+// TrunkBytes is what a token takes of the trunk and the head.
+func (m Model) TrunkBytes() float64 { return 2 * (m.serial + m.shared + m.head) }
+
+// RoutedBytes is what a token takes of the experts.
+func (m Model) RoutedBytes() float64 {
+	return float64(m.ExpertLayers()*m.ChosenExperts) * float64(m.ExpertBytes())
+}
+
+// PromptFLOPs is the arithmetic of a prompt's token, which needs no logits.
+func (m Model) PromptFLOPs() float64 { return 2 * (m.serial + m.shared + m.routed) }
+
+// Token predicts the seconds of one generated token.
+func (m Model) Token(p plan.Plan, r Rates) (float64, Resource) {
+	serial, overlapping := 2*(m.serial+m.head)/r.Weights, (2*m.shared+m.RoutedBytes())/r.Weights
+	return pass(serial, overlapping, m.RoutedBytes()*m.missShare(p)/r.Drives, float64(p.Streamed)/r.Drives, Memory)
+}
+
+// Prompt predicts the seconds to read a prompt.
+func (m Model) Prompt(tokens int, p plan.Plan, r Rates) (seconds float64, bound Resource) {
+	for first := 0; first < tokens; first += p.Rows {
+		rows := float64(min(p.Rows, tokens-first))
+		touched := 1 - math.Pow(1-float64(m.ChosenExperts)/float64(m.Experts), rows)
+		experts := touched * float64(m.ExpertLayers()*m.Experts) * float64(m.ExpertBytes())
+		// With few rows each, the experts' products are limited by memory rather than by arithmetic.
+		routed := max(2*m.routed*rows/r.FLOPs, experts/r.Weights)
+		took, by := pass(2*m.serial*rows/r.FLOPs, 2*m.shared*rows/r.FLOPs+routed,
+			experts*m.missShare(p)/r.Drives, float64(p.Streamed)/r.Drives, Compute)
+		if seconds += took; first == 0 {
+			bound = by
+		}
+	}
+	return seconds, bound
+}
+
+// missShare assumes that all experts are equally likely, so a real cache does at least as well.
+func (m Model) missShare(p plan.Plan) float64 {
+	if p.AllExperts {
+		return 0
+	}
+	return 1 - float64(p.CacheSlots)/float64(m.ExpertLayers()*m.Experts)
+}
+
+// pass combines the seconds of a pass's parts. Experts can only be read once the serial work has chosen them,
+// while the trunk can be read at any time.
+func pass(serial, overlapping, readExperts, readTrunk float64, work Resource) (float64, Resource) {
+	seconds := max(serial+max(overlapping, readExperts), readExperts+readTrunk)
+	if readExperts+readTrunk > serial+overlapping {
+		return seconds, Drives
+	}
+	return seconds, work
+}
