@@ -35,8 +35,6 @@ const (
 	giveUpAfter   = 5 * 24 * time.Hour
 	leastAttempts = 100
 	longestRetry  = 10 * time.Minute
-	// outboxPoll bounds how long a change by another process, or a wake from sleep, goes unnoticed.
-	outboxPoll = 5 * time.Second
 	// sendGrace lets a mail in hand finish when the service stops, rather than become uncertain.
 	sendGrace = 3 * time.Second
 )
@@ -94,7 +92,7 @@ func (c *courier) run(ctx context.Context, attempt func(context.Context, parcel)
 // take gives the most pressing mail that is due, or how long to wait for one. It records the attempt and the
 // time of the next beforehand, so that a mail that crashes the process does not hold up the others.
 func (c *courier) take(ctx context.Context) (mail parcel, wait time.Duration, err error) {
-	now, wait := c.store.now(), outboxPoll
+	now, wait := c.store.now(), 3*c.store.poll
 	err = c.store.View(ctx, func(tx *Tx) error {
 		for _, kind := range []Kind{KindCommand, KindAnswer, KindFailure, KindRefusal, KindReceipt} {
 			var due time.Time

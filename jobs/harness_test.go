@@ -42,6 +42,8 @@ func simulate(t *testing.T, test func(*testing.T, *office)) {
 func newOffice(t *testing.T, dir string) *office {
 	o := &office{t: t, dir: dir}
 	o.store = o.open(true)
+	// Simulated days would go mostly to polling.
+	o.store.poll = time.Minute
 	// No test cuts the power, and flushes would take most of their time.
 	o.store.pragma(t, "synchronous = off")
 	return o

@@ -17,8 +17,6 @@ const (
 	saveGrace = 7 * time.Second
 	// replanEvery spares a fast model the cost of a plan for each token.
 	replanEvery = 250 * time.Millisecond
-	// idlePoll bounds how late work resumes after a pause or a sleep.
-	idlePoll = 5 * time.Second
 	// An idle lane lets the machine sleep once its last reply has had time to leave, and later frees the weights.
 	sleepAfter = time.Minute
 	restAfter  = 5 * time.Minute
@@ -119,7 +117,7 @@ func (l *lane) refresh(ctx context.Context) {
 	if err := l.store.View(ctx, func(tx *Tx) (err error) { fresh, err = tx.backlog(l.backend); return err }); err != nil {
 		if ctx.Err() == nil {
 			l.disk.fail(err)
-			sleep(ctx, queuePoll, nil)
+			sleep(ctx, l.store.poll, nil)
 		}
 		return
 	}
@@ -250,7 +248,7 @@ func (l *lane) close(a *attempt) {
 
 // idle waits for something to do.
 func (l *lane) idle(ctx context.Context) {
-	wait := idlePoll
+	wait := 5 * l.store.poll
 	if l.fact.Paused == "" && l.planned.IsZero() {
 		return // The last plan fell through.
 	}

@@ -47,6 +47,8 @@ type Store struct {
 	lock *lock.Lock
 	now  func() time.Time
 	log  *slog.Logger
+	// poll bounds how long a change by another process, or a wake from sleep, goes unnoticed.
+	poll time.Duration
 
 	queueChanged, outboxChanged signal
 }
@@ -54,7 +56,7 @@ type Store struct {
 // Open opens or creates the data in dir, private to the user, and migrates it to this release.
 // Data from a later release is refused untouched.
 func Open(ctx context.Context, dir string, options Options) (_ *Store, err error) {
-	s := &Store{dir: dir, now: options.Now, log: options.Log}
+	s := &Store{dir: dir, now: options.Now, log: options.Log, poll: time.Second}
 	if s.now == nil {
 		s.now = time.Now
 	}

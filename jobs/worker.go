@@ -47,8 +47,6 @@ func NewWorker(store *Store, options WorkerOptions) *Worker {
 }
 
 const (
-	// queuePoll bounds how long a change by another process goes unnoticed.
-	queuePoll  = time.Second
 	notesEvery = 10 * time.Second
 	pruneEvery = time.Hour
 )
@@ -109,7 +107,7 @@ func (w *Worker) keepHouse(ctx context.Context) {
 	var revision int64
 	var notes []string
 	var noted, pruned time.Time
-	for alive := true; alive; alive = sleep(ctx, queuePoll, nil) {
+	for alive := true; alive; alive = sleep(ctx, w.store.poll, nil) {
 		seen := revision
 		_ = w.store.View(ctx, func(tx *Tx) error { return tx.fact("revision", &revision) })
 		if revision != seen {

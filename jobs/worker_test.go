@@ -116,6 +116,7 @@ func TestRunFirstPreemptsAtTheNextTokenAndLosesNothing(t *testing.T) {
 
 func TestCancelFromAnotherProcessInterruptsALongPass(t *testing.T) {
 	simulate(t, func(t *testing.T, o *office) {
+		o.store.poll = time.Second
 		model := slowModel()
 		o.serveLocal(model)
 		long, next := o.ask(Spec{}, strings.Repeat("long ", 10000)), o.ask(Spec{}, "next")
@@ -232,6 +233,7 @@ func TestThoughtIsClosedBeforeTheContextEnds(t *testing.T) {
 
 func TestWorkingHoursAndMainsPower(t *testing.T) {
 	simulate(t, func(t *testing.T, o *office) {
+		o.store.poll = time.Second
 		var hours timetable.Hours
 		must(t, hours.Zone.UnmarshalText([]byte("UTC")))
 		must(t, hours.Span.UnmarshalText([]byte("00:10-00:20"))) // The simulated clock starts at midnight.

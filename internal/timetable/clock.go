@@ -17,7 +17,7 @@ type Clock struct {
 	set    bool
 }
 
-var clockPattern = regexp.MustCompile(`^(\d{1,2})(?:[:.h]?(\d{2}))?\s*(?:([ap])\.?m?\.?)?$`)
+var clockPattern = regexp.MustCompile(`^(\d{1,2})(?:[:.h](\d{2}))?\s*(?:([ap])\.?m?\.?)?$`)
 
 // ParseClock reads "07:00", "7", "9am", "9:30 p.m.", "noon" or "midnight".
 func ParseClock(text string) (Clock, error) {
@@ -71,19 +71,19 @@ func (c *Clock) UnmarshalText(text []byte) (err error) {
 func (c Clock) on(t time.Time, days int, zone Zone) time.Time {
 	year, month, day := t.In(zone.Location()).Date()
 	shown := time.Date(year, month, day+days, 0, c.minute, 0, 0, time.UTC)
-	// time.Date leaves open what a skipped or repeated time means, so walk the zone's periods instead.
-	for at := shown.Add(-15 * time.Hour).In(zone.Location()); ; {
-		_, offset := at.Zone()
-		instant := shown.Add(-time.Duration(offset) * time.Second)
-		if instant.Before(at) {
+	// time.Date leaves open what a skipped or repeated time means, so try the offsets on either side of it.
+	underOffsetAt := func(near time.Duration) time.Time {
+		_, offset := shown.Add(near).In(zone.Location()).Zone()
+		return shown.Add(-time.Duration(offset) * time.Second).In(zone.Location())
+	}
+	old, current := underOffsetAt(-24*time.Hour), underOffsetAt(24*time.Hour)
+	for _, at := range []time.Time{old, current} {
+		if at.Hour()*60+at.Minute() == c.minute {
 			return at
 		}
-		_, end := at.ZoneBounds()
-		if end.IsZero() || instant.Before(end) {
-			return instant.In(zone.Location())
-		}
-		at = end
 	}
+	skip, _ := old.ZoneBounds()
+	return skip
 }
 
 // next gives the first instant after t at which it is c o'clock.

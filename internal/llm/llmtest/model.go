@@ -70,6 +70,9 @@ func (m *Model) Stats() Stats {
 	return stats
 }
 
+// ResetStats forgets all but how many sequences are open.
+func (m *Model) ResetStats() { m.count(func(stats *Stats) { *stats = Stats{Open: stats.Open} }) }
+
 func (m *Model) count(change func(*Stats)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
