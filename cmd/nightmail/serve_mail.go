@@ -6,6 +6,7 @@ import (
 
 	"nightmail/internal/config"
 	"nightmail/internal/llm"
+	"nightmail/internal/oauth"
 	"nightmail/mailgw"
 )
 
@@ -56,21 +57,29 @@ func (s *service) openGateway(ctx context.Context) error {
 func mailAccount(cfg *config.Config) (account mailgw.Account, err error) {
 	account = mailgw.Account{
 		Folder: cfg.IMAP.Mailbox, SentFolder: cfg.IMAP.SentFolder, Poll: cfg.IMAP.Poll,
-		FilesSent: cfg.Preset().FilesSent || cfg.PostOffice != nil,
+		FilesSent: cfg.Preset().FilesSent,
 	}
-	if account.IMAP, err = mailServer(&cfg.IMAP.Server); err != nil {
+	tokens := oauthAccount(cfg)
+	if tokens != nil {
+		if err := tokens.CheckLoggedIn(); err != nil {
+			return account, err
+		}
+	}
+	if account.IMAP, err = mailServer(&cfg.IMAP.Server, tokens); err != nil {
 		return account, fmt.Errorf("imap.%w", err)
 	}
-	if account.SMTP, err = mailServer(&cfg.SMTP); err != nil {
+	if account.SMTP, err = mailServer(&cfg.SMTP, tokens); err != nil {
 		return account, fmt.Errorf("smtp.%w", err)
 	}
 	return account, nil
 }
 
-func mailServer(settings *config.Server) (server mailgw.Server, err error) {
+func mailServer(settings *config.Server, tokens *oauth.Account) (server mailgw.Server, err error) {
 	server = mailgw.Server{Address: settings.Address, Security: settings.Security, Username: settings.Username}
 	if settings.Password.IsSet() {
 		server.Password = settings.Password.Get
+	} else if tokens != nil {
+		server.Token = tokens.Token
 	}
 	server.TLS, err = settings.TLSConfig()
 	return server, err

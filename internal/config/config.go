@@ -106,6 +106,11 @@ func (c *Config) checkAddress() error {
 	return nil
 }
 
+// CheckLogin reports what the config lacks for logging in to the mail servers.
+func (c *Config) CheckLogin() error {
+	return c.inFile(errors.Join(c.checkAddress(), c.checkMailServers()))
+}
+
 // CheckServe reports everything that serve needs and the config lacks. It reads no secret and dials nothing.
 func (c *Config) CheckServe() error {
 	var problems []error

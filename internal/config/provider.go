@@ -2,8 +2,8 @@ package config
 
 import (
 	"cmp"
-	"net"
 	"slices"
+	"strings"
 )
 
 // Preset is what is known of a mail provider.
@@ -14,16 +14,19 @@ type Preset struct {
 	imap, smtp endpoint
 	// domains are those that the provider gives its own users.
 	domains []string
+	// exchangers are the domains of the MX hosts by which it serves customers' domains.
+	exchangers []string
 }
 
 type endpoint struct{ server, security string }
 
 var presets = map[string]Preset{
 	"gmail": {
-		FilesSent: true,
-		imap:      endpoint{"imap.gmail.com:993", SecurityTLS},
-		smtp:      endpoint{"smtp.gmail.com:465", SecurityTLS},
-		domains:   []string{"gmail.com", "googlemail.com"},
+		FilesSent:  true,
+		imap:       endpoint{"imap.gmail.com:993", SecurityTLS},
+		smtp:       endpoint{"smtp.gmail.com:465", SecurityTLS},
+		domains:    []string{"gmail.com", "googlemail.com"},
+		exchangers: []string{"google.com", "googlemail.com"},
 	},
 	"outlook": {
 		FilesSent: true,
@@ -34,22 +37,26 @@ var presets = map[string]Preset{
 			"outlook.de", "outlook.fr", "outlook.es", "outlook.it", "outlook.jp",
 			"hotmail.co.uk", "hotmail.de", "hotmail.fr", "hotmail.es", "hotmail.it", "live.co.uk", "live.de", "live.fr",
 		},
+		exchangers: []string{"outlook.com", "mx.microsoft"},
 	},
 	"fastmail": {
-		imap:    endpoint{"imap.fastmail.com:993", SecurityTLS},
-		smtp:    endpoint{"smtp.fastmail.com:465", SecurityTLS},
-		domains: []string{"fastmail.com", "fastmail.fm"},
+		imap:       endpoint{"imap.fastmail.com:993", SecurityTLS},
+		smtp:       endpoint{"smtp.fastmail.com:465", SecurityTLS},
+		domains:    []string{"fastmail.com", "fastmail.fm"},
+		exchangers: []string{"messagingengine.com"},
 	},
 	"icloud": {
-		imap:    endpoint{"imap.mail.me.com:993", SecurityTLS},
-		smtp:    endpoint{"smtp.mail.me.com:587", SecurityStartTLS},
-		domains: []string{"icloud.com", "me.com", "mac.com"},
+		imap:       endpoint{"imap.mail.me.com:993", SecurityTLS},
+		smtp:       endpoint{"smtp.mail.me.com:587", SecurityStartTLS},
+		domains:    []string{"icloud.com", "me.com", "mac.com"},
+		exchangers: []string{"icloud.com"},
 	},
 	"proton": {
-		FilesSent: true,
-		imap:      endpoint{"127.0.0.1:1143", SecurityStartTLS},
-		smtp:      endpoint{"127.0.0.1:1025", SecurityStartTLS},
-		domains:   []string{"proton.me", "protonmail.com", "protonmail.ch", "pm.me"},
+		FilesSent:  true,
+		imap:       endpoint{"127.0.0.1:1143", SecurityStartTLS},
+		smtp:       endpoint{"127.0.0.1:1025", SecurityStartTLS},
+		domains:    []string{"proton.me", "protonmail.com", "protonmail.ch", "pm.me"},
+		exchangers: []string{"protonmail.ch"},
 	},
 	"dovecot": {},
 }
@@ -72,45 +79,69 @@ func ProviderOf(address Address) string {
 	return ""
 }
 
-// applyProvider fills in what the file leaves out of [imap] and [smtp].
+// ProviderOfMX names the provider that runs a mail exchanger, if any.
+func ProviderOfMX(host string) string {
+	host = strings.TrimSuffix(strings.ToLower(host), ".")
+	for name, preset := range presets {
+		if slices.ContainsFunc(preset.exchangers, func(domain string) bool { return strings.HasSuffix(host, "."+domain) }) {
+			return name
+		}
+	}
+	return ""
+}
+
+// applyProvider fills in what the file leaves out of [imap], [smtp] and [oauth].
 func (c *Config) applyProvider() {
 	if c.Provider == "" {
 		return
 	}
-	preset := c.Preset()
-	if c.Provider == "outlook" && ProviderOf(c.Address) == "outlook" {
-		preset.smtp.server = "smtp-mail.outlook.com:587"
+	if c.OAuth != nil {
+		c.OAuth.fill(c.Provider, c.Address)
 	}
-	if c.IMAP.Address == "" || c.IMAP.Password.IsSet() || c.OAuth != nil {
-		c.IMAP.Username = cmp.Or(c.IMAP.Username, c.Address.Address)
-	}
-	c.IMAP.fill(preset.imap)
-
-	// The login is lent only to the provider's own SMTP server, never to one named in the file.
-	if c.SMTP.Address == "" {
-		c.SMTP.borrowLogin(c.IMAP.Server, c.Provider == "icloud", c.Address.Address)
-	} else if c.SMTP.Password.IsSet() {
-		c.SMTP.Username = cmp.Or(c.SMTP.Username, c.Address.Address)
-	}
-	if host, _, ok := splitHostPort(c.IMAP.Address, imapPorts.tls); ok && host != "" && preset.smtp.server == "" {
-		preset.smtp.server = net.JoinHostPort(host, smtpPorts.tls)
-		if c.SMTP.Security != "" && c.SMTP.Security != SecurityTLS {
-			preset.smtp.server = net.JoinHostPort(host, smtpPorts.plain)
+	c.IMAP.fill(c.Preset().imap, c.Address, c.OAuth != nil)
+	// The login is lent only to the provider's own SMTP server, never to another that the file names.
+	own := c.providerSMTP()
+	if c.SMTP.Address == "" || hostOf(c.SMTP.Address) == hostOf(own.server) {
+		lent := c.IMAP.Server
+		if c.Provider == "icloud" {
+			// Its IMAP login may be the local part alone.
+			lent.Username = c.Address.Address
 		}
+		c.SMTP.borrowLogin(lent)
 	}
-	c.SMTP.fill(preset.smtp)
+	c.SMTP.fill(own, c.Address, c.OAuth != nil)
 }
 
-func (s *Server) fill(preset endpoint) {
-	if s.Address == "" || s.Address == preset.server {
+func (c *Config) providerSMTP() endpoint {
+	switch {
+	case c.Provider == "outlook" && ProviderOf(c.Address) == "outlook":
+		return endpoint{"smtp-mail.outlook.com:587", SecurityStartTLS}
+	case c.Provider == "dovecot":
+		return endpoint{server: hostOf(c.IMAP.Address)}
+	}
+	return c.Preset().smtp
+}
+
+func hostOf(address string) string {
+	host, _, _ := splitHostPort(address, "")
+	return host
+}
+
+func (s *Server) fill(preset endpoint, bot Address, oauth bool) {
+	if s.Address == "" || s.Password.IsSet() || oauth {
+		s.Username = cmp.Or(s.Username, bot.Address)
+	}
+	switch {
+	case s.Address != "" && s.Address != preset.server:
+	case s.Security == "" || s.Security == preset.security || isLoopback(hostOf(preset.server)):
 		s.Address, s.Security = preset.server, cmp.Or(s.Security, preset.security)
+	default:
+		// Another kind of security is on another port.
+		s.Address = cmp.Or(s.Address, hostOf(preset.server))
 	}
 }
 
-func (s *Server) borrowLogin(from Server, fullAddress bool, address string) {
-	if fullAddress {
-		from.Username = address
-	}
+func (s *Server) borrowLogin(from Server) {
 	s.Username, s.Password = cmp.Or(s.Username, from.Username), cmp.Or(s.Password, from.Password)
 	if s.CAFile == "" && s.CertificateSHA256 == "" {
 		s.CAFile, s.CertificateSHA256 = from.CAFile, from.CertificateSHA256

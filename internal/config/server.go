@@ -78,7 +78,14 @@ func (c *Config) checkMailServers() error {
 	if !c.HasMail() {
 		return errors.New("there is no mailbox: name a provider, fill in [imap] and [smtp], or add [postoffice] for the built-in one")
 	}
-	return errors.Join(c.IMAP.checkServe("imap", imapPorts, c.OAuth), c.SMTP.checkServe("smtp", smtpPorts, c.OAuth))
+	if c.IMAP.Address == presets["outlook"].imap.server && (c.OAuth == nil || c.IMAP.Password.IsSet()) {
+		return errors.New("the IMAP server of Outlook takes no passwords: remove any, add [oauth] with client_id, and run 'nightmail login'")
+	}
+	err := errors.Join(c.IMAP.checkServe("imap", imapPorts, c.OAuth), c.SMTP.checkServe("smtp", smtpPorts, c.OAuth))
+	if err == nil && c.OAuth != nil {
+		err = c.OAuth.checkServe()
+	}
+	return err
 }
 
 func (s *Server) checkServe(name string, usual ports, oauth *OAuth) error {

@@ -3,6 +3,7 @@ package prompt
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,14 +43,17 @@ func (a *Asker) Line(ctx context.Context, question, fallback string) (string, er
 		question += " [" + fallback + "]"
 	}
 	fmt.Fprintf(a.out, "%s: ", question)
-	line, err := interruptible(ctx, a.readLine)
+	line, err := a.Read(ctx)
 	if err != nil || !a.Interactive() {
 		fmt.Fprintln(a.out)
 	}
-	if line = strings.TrimSpace(line); line == "" {
-		line = fallback
-	}
-	return line, err
+	return cmp.Or(line, fallback), err
+}
+
+// Read waits for a line without asking for it.
+func (a *Asker) Read(ctx context.Context) (string, error) {
+	line, err := interruptible(ctx, a.readLine)
+	return strings.TrimSpace(line), err
 }
 
 // Secret asks for a line without showing it. From a pipe it reads one silently.
