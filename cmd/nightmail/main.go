@@ -15,6 +15,7 @@ import (
 // commands lists every command; each lives in the file of its name.
 type commands struct {
 	// Running the service.
+	Demo    demoCommand    `cmd:"" group:"Mail" help:"Try the whole round trip here, with a built-in toy model."`
 	Serve   serveCommand   `cmd:"" group:"Mail" help:"Watch the mailbox and answer."`
 	Inspect inspectCommand `cmd:"" group:"Mail" help:"Show what would be done with a mail, and why."`
 
@@ -35,7 +36,8 @@ type commands struct {
 	Model modelCommands `cmd:"" group:"Model" help:"Get, spread and check the model's files."`
 
 	// Setting up.
-	User userCommands `cmd:"" group:"Setting up" help:"Manage the accounts of the built-in post office."`
+	Login loginCommand `cmd:"" group:"Setting up" help:"Log the bot in to its mailbox."`
+	User  userCommands `cmd:"" group:"Setting up" help:"Manage the accounts of the built-in post office."`
 }
 
 type modelCommands struct {

@@ -5,7 +5,6 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"strings"
 
 	"nightmail/internal/config"
 	"nightmail/internal/postoffice"
@@ -40,7 +39,7 @@ func printAccount(out io.Writer, user, imapAddress, smtpAddress, security string
 		if host == "" || net.ParseIP(host).IsUnspecified() {
 			host = "this computer's name or address"
 		}
-		fmt.Fprintf(out, "  %s       %s, port %s, %s\n", server[0], host, port, strings.ToUpper(security))
+		fmt.Fprintf(out, "  %s       %s, port %s, %s\n", server[0], host, port, security)
 	}
 	fmt.Fprintf(out, "  User name  %s\n", user)
 }

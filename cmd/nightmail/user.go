@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"nightmail/internal/bytesize"
@@ -94,7 +95,7 @@ func (c userAddCommand) Run(ctx context.Context, term terminal) error {
 		}
 		office := cfg.PostOffice
 		fmt.Fprintf(term.out, "Added %s. Settings for a mail client:\n", user.Address)
-		printAccount(term.out, user.Address, office.IMAPListen, office.SMTPListen, office.Security)
+		printAccount(term.out, user.Address, office.IMAPListen, office.SMTPListen, strings.ToUpper(office.Security))
 		domain := "@" + config.Address{Address: user.Address}.Domain()
 		if !slices.Contains(cfg.Access.Allow, user.Address) && !slices.Contains(cfg.Access.Allow, domain) {
 			fmt.Fprintf(term.err, "The bot will not answer %s until access.allow lists that address.\n", user.Address)
