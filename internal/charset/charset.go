@@ -3,6 +3,7 @@ package charset
 
 import (
 	"bytes"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -146,8 +147,14 @@ func repair(data []byte) string {
 	return text.String()
 }
 
-// Clean makes text valid UTF-8, ends its lines with LF, and drops byte order marks and control characters.
+var colourCode = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
+
+// Clean makes text valid UTF-8, ends its lines with LF, and drops byte order marks, control characters and
+// a terminal's colour codes.
 func Clean(text string) string {
+	if strings.Contains(text, "\x1b[") {
+		text = colourCode.ReplaceAllString(text, "")
+	}
 	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\r\n", "\n"), "\r\n", "\n")
 	return strings.Map(func(r rune) rune {
 		switch {

@@ -154,6 +154,8 @@ func serve(encoded string, in io.Reader, out io.Writer) error {
 // enforce watches memory from inside, since macOS has no working limit on it.
 func (c caps) enforce() error {
 	debug.SetMemoryLimit(int64(c.MemoryBytes / 4 * 3))
+	// When the service is stopped the parent ends its child, and so knows that the file was not at fault.
+	signal.Ignore(os.Interrupt, syscall.SIGTERM)
 	overtime := make(chan os.Signal, 1)
 	signal.Notify(overtime, syscall.SIGXCPU)
 	go func() {

@@ -8,8 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"nightmail/internal/bytesize"
 	"nightmail/internal/charset"
@@ -118,9 +118,13 @@ func isText(data []byte) bool {
 		ends = [][]byte{decoded}
 	}
 	for _, end := range ends {
-		controls := 0
+		// Exports and crashed programs leave zeros in text that is otherwise sound.
+		controls := bytes.Count(end, []byte{0})
+		if controls < len(end)/2 && utf8.Valid(end) {
+			controls = 0
+		}
 		for _, b := range end {
-			if b < ' ' && !strings.ContainsRune("\t\n\r\f\b\a\x1b\x1a", rune(b)) {
+			if b < ' ' && !strings.ContainsRune("\x00\t\n\r\f\b\a\x1b\x1a", rune(b)) {
 				controls++
 			}
 		}
@@ -134,7 +138,7 @@ func isText(data []byte) bool {
 func readText(file File, options Options) (Content, error) {
 	// No charset takes more than four bytes for one.
 	data := file.Data[:min(len(file.Data), 4*options.TextBytes+8)]
-	text := charset.Decode(withoutColours(data), file.Charset)
+	text := charset.Decode(data, file.Charset)
 	if isPage(file, text) {
 		if page, err := htmltext.Convert(data, file.Charset); err == nil && page.Text != "" {
 			text = page.Text
@@ -144,16 +148,6 @@ func readText(file File, options Options) (Content, error) {
 		return Content{}, errors.New("it is empty")
 	}
 	return cut(text, len(data) < len(file.Data), options), nil
-}
-
-var colour = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
-
-// withoutColours cleans a terminal's log.
-func withoutColours(data []byte) []byte {
-	if !bytes.Contains(data, []byte("\x1b[")) || charset.Wide(data) != nil {
-		return data
-	}
-	return colour.ReplaceAll(data, nil)
 }
 
 // isPage tells HTML by its label, or by its start where it poses as a document, as exports for Excel do.

@@ -98,6 +98,7 @@ func TestReadGoesByContent(t *testing.T) {
 		{File{Name: "notes.docx", Data: []byte("PDF files begin with %PDF-1.4.\r\n")}, "PDF files begin with %PDF-1.4."},
 		{File{Name: "export.xls", Data: []byte("<table><tr><td>a<td>b<tr><td>1<td>2</table>")}, "| a | b |\n| 1 | 2 |"},
 		{File{Name: "build.log", Data: []byte("\x1b[31mfailed\x1b[0m\n")}, "failed"},
+		{File{Name: "export.txt", Data: []byte("Köln\x00\n")}, "Köln"},
 		{File{Name: "a.txt", Charset: "koi8-r", Data: []byte("\xc4\xc1")}, "да"},
 	} {
 		if got, err := Read(t.Context(), c.file, roomy); err != nil || got.Text != c.want || got.Missing != "" {
@@ -119,18 +120,20 @@ func TestReadSaysWhyItSkips(t *testing.T) {
 		data []byte
 		want string
 	}{
-		"empty":      {nil, "empty"},
-		"blank":      {[]byte("\r\n"), "empty"},
-		"program":    {[]byte("\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00"), "its type cannot be read"},
-		"sound":      {bytes.Repeat([]byte{3, 0}, 500), "its type cannot be read"},
-		"archive":    {archive("a.txt", "a"), "its type cannot be read"},
-		"old Word":   {[]byte("\xd0\xcf\x11\xe0\xa1\xb1"), "send it as DOCX"},
-		"HEIC":       {[]byte("\x00\x00\x00\x18ftypheic\x00\x00\x00\x00"), "JPEG"},
-		"cut DOCX":   {docx(documentXML)[:300], "damaged"},
-		"deep DOCX":  {docx(strings.Repeat("<a>", 1000)), "damaged"},
-		"bomb":       {bomb.Bytes(), "unpacks to more than 256MiB"},
-		"cut PNG":    {pngOf(300, 300)[:60], "damaged"},
-		"huge PNG":   {huge, "50000 x 50000"},
+		"empty":     {nil, "empty"},
+		"blank":     {[]byte("\r\n"), "empty"},
+		"program":   {[]byte("\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00"), "its type cannot be read"},
+		"sound":     {bytes.Repeat([]byte{3, 0}, 500), "its type cannot be read"},
+		"archive":   {archive("a.txt", "a"), "its type cannot be read"},
+		"old Word":  {[]byte("\xd0\xcf\x11\xe0\xa1\xb1"), "send it as DOCX"},
+		"HEIC":      {[]byte("\x00\x00\x00\x18ftypheic\x00\x00\x00\x00"), "JPEG"},
+		"cut DOCX":  {docx(documentXML)[:300], "damaged"},
+		"deep DOCX": {docx(strings.Repeat("<a>", 1000)), "damaged"},
+		"bomb":      {bomb.Bytes(), "unpacks to more than 256MiB"},
+		"cut PNG":   {pngOf(300, 300)[:60], "damaged"},
+		"huge PNG":  {huge, "50000 x 50000"},
+		"locked PDF": {bytes.Replace(pdfOf(textPage), []byte("/Root"), fmt.Appendf(nil,
+			"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O(%032d)/U(%032d)>>/ID[(a)(a)]/Root", 1, 2), 1), "password"},
 		"broken PDF": {[]byte("%PDF-1.7\nnothing"), "damaged"},
 	} {
 		if got, err := Read(t.Context(), File{Data: c.data}, roomy); err == nil || !strings.Contains(err.Error(), c.want) {

@@ -13,8 +13,11 @@ import (
 	_ "golang.org/x/image/webp"
 )
 
-// maxPixels is above a phone's 48 or 50 megapixels.
-const maxPixels = 64_000_000
+// What the engine takes: a 64-megapixel camera's picture fits.
+const (
+	maxPixels = 1 << 26
+	maxSide   = 1 << 16
+)
 
 var errDamaged = errors.New("it is damaged")
 
@@ -39,8 +42,9 @@ func checkImage(data []byte, options Options) error {
 		return errors.New(options.NoImages)
 	case width <= 0 || height <= 0:
 		return errDamaged
-	case width > maxPixels/height:
-		return fmt.Errorf("it has %d x %d pixels, and the limit is %d megapixels", width, height, maxPixels/1_000_000)
+	case width > maxPixels/height || max(width, height) > maxSide:
+		return fmt.Errorf("it has %d x %d pixels, and the limits are %d million in all and %d a side",
+			width, height, maxPixels/1_000_000, maxSide)
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ type Document struct {
 
 // Image is how a picture is used.
 type Image struct {
-	// Decorative marks one that is in a signature, is a link, or is shown as small as an icon.
+	// Decorative marks one that is in a signature, is a link, is called a logo, or is shown as small as an icon.
 	Decorative bool
 	// Follows is the text just before it.
 	Follows string
@@ -212,7 +212,8 @@ func (c *converter) image(n *node, s scope) {
 	}
 	before := c.text.String()
 	c.document.Images[id] = Image{
-		Decorative: s.signature || s.link || icon("width") && icon("height"),
-		Follows:    before[max(0, len(before)-600):],
+		Decorative: s.signature || s.link || icon("width") && icon("height") ||
+			strings.Contains(strings.ToLower(n.attribute("alt")), "logo"),
+		Follows: before[max(0, len(before)-600):],
 	}
 }

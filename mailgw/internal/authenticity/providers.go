@@ -100,7 +100,7 @@ func (c Checker) protonVerdicts(header message.Header) []verdict {
 				opinions = append(opinions, slices.DeleteFunc(slices.Clone(v.results), func(r result) bool { return r.method != method }))
 			}
 		}
-		// Unsigned mail may get no DKIM field at all, so DKIM counts only through DMARC and when two fields agree.
+		// Proton reports a good signature twice; a single field may be the sender's.
 		if method == "dkim" && len(opinions) < 2 {
 			continue
 		}

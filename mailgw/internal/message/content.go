@@ -25,7 +25,7 @@ type File struct {
 	// Name is on one line, has no folder, and is never empty.
 	Name               string
 	MediaType, Charset string
-	// Embedded marks a picture that the HTML body shows, and Use says how.
+	// Embedded marks a picture that is shown inside the body, and Use says how.
 	Embedded bool
 	Use      htmltext.Image
 
@@ -54,7 +54,8 @@ func (m *Message) Content() (Content, error) {
 	for i := range r.files {
 		file := &r.files[i]
 		use, shown := r.images[strings.Trim(file.part.header.Get("content-id"), "<> ")]
-		file.Use, file.Embedded = use, file.Embedded || shown
+		inline := file.part.header.Get("content-id") != "" && !file.part.isAttachment()
+		file.Use, file.Embedded = use, shown || inline
 	}
 	text, encrypted := readInlinePGP(text)
 	return Content{Text: text, Files: r.files, Encrypted: r.encrypted || encrypted}, nil
@@ -105,12 +106,8 @@ func isBody(p *part) bool {
 func (r *contentReader) readSequence(p *part) string {
 	var texts []string
 	for _, child := range p.children {
-		before := len(r.files)
 		if text := r.read(child); !isBlank(text) {
 			texts = append(texts, strings.Trim(text, "\n"))
-		}
-		if p.mediaType == "multipart/related" && len(r.files) > before && child.header.Get("content-id") != "" {
-			r.files[before].Embedded = true
 		}
 	}
 	return strings.Join(texts, "\n\n")

@@ -84,9 +84,9 @@ type parser struct {
 	err                        error
 }
 
-func (p *parser) fail(format string, limit any) {
+func (p *parser) fail(format string, limits ...any) {
 	if p.err == nil {
-		p.err = fmt.Errorf(format, limit)
+		p.err = fmt.Errorf(format, limits...)
 	}
 	p.position = len(p.data)
 }
@@ -218,7 +218,7 @@ func (p *parser) header() Header {
 		}
 		p.headerBytes, p.fields = p.headerBytes+p.position-start, p.fields+1
 		if p.headerBytes > maxHeaderBytes || p.fields > maxFields {
-			p.fail("its header is longer than %s", "1MiB or 5000 fields")
+			p.fail("its header is longer than %d MiB or %d fields", maxHeaderBytes>>20, maxFields)
 			return nil
 		}
 		if name != "" {

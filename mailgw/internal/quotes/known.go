@@ -14,7 +14,7 @@ const (
 	// distinctive is the length from which a match is no coincidence.
 	distinctive = 16
 	// cueLines of a known quote stay above an answer to it.
-	cueLines = 3
+	cueLines = 4
 )
 
 // Unknown returns the text without its signature and without the quotes of known texts, which come oldest first.

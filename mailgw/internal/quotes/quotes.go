@@ -89,11 +89,14 @@ func (b Body) markQuotes(reply bool) {
 		end := i + 1
 		switch line := b.lines[i]; {
 		case isBlank(line):
+			if i > 0 && b.kinds[i-1] == quoted {
+				b.kinds[i] = quoted
+			}
 		case strings.HasPrefix(line, "```"):
 			end = b.fenceEnd(i)
 		case isMarked(line):
 			end = b.markedEnd(i)
-			if reply && !isCode(b.lines[i:end]) || attribution(unmark(b.lines[i:min(end, i+3)])) > 0 {
+			if reply && !isCode(b.lines[i:end]) || i > 0 && b.kinds[i-1] == quoted || attribution(unmark(b.lines[i:min(end, i+3)])) > 0 {
 				fill(b.kinds[i:end], quoted)
 				reply = true
 			}
@@ -111,6 +114,9 @@ func (b Body) markQuotes(reply bool) {
 func (b Body) introduced(i int, reply bool) int {
 	rest := b.lines[i:]
 	n := attribution(rest)
+	if n > 0 && marksFollow(rest[n:]) {
+		return i + n // whatever stands above the marked lines was typed there
+	}
 	certain := n > 0 && (reply || hasAddress.MatchString(strings.Join(rest[:n], "")))
 	if n == 0 {
 		n = separator(rest)
@@ -139,6 +145,16 @@ func (b Body) introduced(i int, reply bool) int {
 		return b.unmarkedEnd(next)
 	}
 	return i
+}
+
+// marksFollow reports whether marked lines come before any other heading.
+func marksFollow(lines []string) bool {
+	for i, line := range lines {
+		if isMarked(line) || heading(lines[i:]) > 0 || isBareAttribution(line) {
+			return isMarked(line) && attribution(unmark(lines[i:min(len(lines), i+3)])) == 0
+		}
+	}
+	return false
 }
 
 // unmarkedEnd finds the end of a quote without marks: the mail's end, unless mutt has written one.

@@ -200,7 +200,7 @@ func withoutLogos(files []message.File, sender string) []message.File {
 		switch {
 		case width == 0 || height > 400 && width > 400 && !file.Use.Decorative:
 			return false
-		case width <= 100 && height <= 100, file.Use.Decorative, logoName.MatchString(file.Name):
+		case width <= 250 && width*height <= 12_000, file.Use.Decorative, logoName.MatchString(file.Name):
 			return true
 		}
 		return height <= 200 && quotes.EndsInSignature(file.Use.Follows, sender)

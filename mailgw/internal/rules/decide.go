@@ -32,7 +32,10 @@ func (p *Policy) screen(m *message.Message, thread Thread) string {
 	case automatic != "":
 		return "it is automatic mail: " + automatic
 	case len(m.Header) == 0:
-		return "it has no readable header"
+		if _, limit := m.Content(); limit != nil {
+			return "it is past a limit: " + limit.Error()
+		}
+		return "it has no header, so it is not a mail"
 	case m.From.Address == "":
 		return "it does not have exactly one sender in From"
 	case p.IsBot(m.From):
@@ -95,7 +98,7 @@ func (r *reading) decide(ctx context.Context) Decision {
 		d.Action, d.Reason, d.Refusal = Refuse, "there is nothing to answer", nothingToAnswer(d.Attachments)
 		return d
 	}
-	d.Continue = d.Action == Answer && r.isReply && len(r.content.Files) == 0 && r.plainText() == "continue"
+	d.Continue = d.Action == Answer && r.isReply && r.plainText() == "continue"
 	d.To, d.Cc = r.policy.Recipients(r.mail)
 	return d
 }
@@ -114,12 +117,20 @@ func (r *reading) command() (c command, inText bool) {
 		return command{}, false
 	}
 	readable := r.limit == nil && !r.content.Encrypted
-	// In a thread that has an answer, the subject was a question's.
-	slight := readable && len(r.content.Files) == 0 && isShortLine(r.text, r.names()...) && !r.thread.Answered
-	if c.explicit || slight {
+	slight := isShortLine(r.text, r.names()...)
+	if r.thread.Answered && r.subject.prefixed && c.argument == "" {
+		slight, _ = pleasantry(r.text, r.names()...) // "Re: help" may well follow up a question
+	}
+	if c.explicit || slight && readable && !slices.ContainsFunc(r.content.Files, isDeliberate) {
 		return c, false
 	}
 	return command{}, false
+}
+
+// isDeliberate tells a file that the sender chose from those that a client adds to every mail.
+func isDeliberate(file message.File) bool {
+	name := strings.ToLower(file.Name)
+	return name != "winmail.dat" && !strings.HasSuffix(name, ".vcf") && file.MediaType != "application/pgp-keys"
 }
 
 // plainText is a short text in lower case, without the bot's name, "please" or a full stop.
@@ -140,7 +151,8 @@ func (r *reading) names() []string {
 
 func (r *reading) onlyThanks() bool {
 	only, thanks := pleasantry(r.text, r.names()...)
-	return only && thanks && len(r.content.Files) == 0
+	// The pictures in the quoted history come along with every reply.
+	return only && thanks && !slices.ContainsFunc(r.content.Files, func(f message.File) bool { return isDeliberate(f) && !f.Embedded })
 }
 
 // turn says whether the bot speaks or listens.

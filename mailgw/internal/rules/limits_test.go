@@ -27,7 +27,7 @@ var limits = []struct {
 	{"size", 63, "the limit is 64 MiB", func(n int) []byte {
 		return mailOf(multiple, "--b\n\nWhy?\n--b\nContent-Type: a/b\n\n"+strings.Repeat("\x00", n<<20))
 	}},
-	{"header", 4990, "no readable header", func(n int) []byte { return mailOf(strings.Repeat("X: y\n", n+n/4991*10), "Why?") }},
+	{"header", 4990, "5000 fields", func(n int) []byte { return mailOf(strings.Repeat("X: y\n", n+n/4991*10), "Why?") }},
 	{"parts", 999, "more than 1000 parts", func(n int) []byte { return mailOf(multiple, strings.Repeat("--b\n\nWhy?\n", n)) }},
 	{"nesting", 29, "more than 30 deep", func(n int) []byte {
 		return mailOf(multiple, "--b\n"+numbered("Content-Type: multipart/mixed; boundary=%[1]d\n\n--%[1]d\n", n)+"\nWhy?")

@@ -126,6 +126,7 @@ func TestCommands(t *testing.T) {
 		{"Subject: help", "Explain entropy", ""},
 		{"Subject: help", "The boiler is off.\nIt shows F22.", ""},
 		{"Subject: help\n" + multiple, "--b\nContent-Disposition: attachment; filename=a.log\n\nerror\n--b--", ""},
+		{"Subject: help\n" + multiple, "--b\nContent-Type: text/vcard; name=alice.vcf\n\nBEGIN:VCARD\n" + picture("image001.png", 160, 48), "help"},
 		{"Subject: cancel my gym contract", "", ""},
 		{"Subject: help 12", "", ""},
 		{"Subject: now all", "", ""},
@@ -146,8 +147,13 @@ func TestCommands(t *testing.T) {
 			t.Errorf("%q above %q: %s %q to %v", c.header, c.body, d.Action, got, d.Cc)
 		}
 	}
-	if d := decide(t, inReply+"Subject: Re: help", "Shorter, please.", Thread{Joined: true, Answered: true}); d.Action != Answer {
-		t.Errorf("a follow-up to a question under the subject help: %+v", d)
+	for _, c := range []struct {
+		subject, body string
+		want          Action
+	}{{"Re: help", "Shorter, please.", Answer}, {"Re: status", "", Command}, {"status", "just checking", Command}, {"Re: cancel 3", "sorry", Command}} {
+		if d := decide(t, inReply+"Subject: "+c.subject, c.body, Thread{Joined: true, Answered: true, RepliesToBot: true}); d.Action != c.want {
+			t.Errorf("%q above %q in an answered thread: %s", c.subject, c.body, d.Action)
+		}
 	}
 }
 
