@@ -19,10 +19,10 @@ using metal::sqrt;
 
 #define INLINE inline __attribute__((always_inline))
 #define UNROLL _Pragma("clang loop unroll(full)")
-#define UNROLL_TWICE _Pragma("clang loop unroll_count(2)")
+#define UNROLL_BY_4 _Pragma("clang loop unroll_count(4)")
 #define ROLLED _Pragma("clang loop unroll(disable)")
 
-#define KERNEL(name, lanes, Args, Shared, ...) \
+#define KERNEL(name, lanes, resident, Args, Shared, ...) \
     [[max_total_threads_per_threadgroup(lanes)]] kernel void name##_kernel( \
         constant Args& args [[buffer(0)]], \
         uint2 lane [[thread_position_in_threadgroup]], \

@@ -13,7 +13,7 @@ import (
 // engineOptions gives the settings of [model].
 func engineOptions(cfg *config.Config, log *slog.Logger) engine.Options {
 	model := cfg.Model
-	device := deviceFlags{Threads: uint16(model.Threads), Backend: model.Backend}
+	device := deviceFlags{Threads: uint16(model.Threads), Backend: model.Backend, GPUMemory: model.GPUMemory}
 	options := engine.Options{
 		Dirs: model.Dirs, Memory: int64(model.Memory), ImageTokens: model.ImageTokens, OpenDevice: device.opener(log), Logger: log,
 	}

@@ -16,6 +16,8 @@ type Model struct {
 	// Threads is zero for all cores.
 	Threads int    `toml:"threads" min:"0" max:"4096"`
 	Backend string `toml:"backend" default:"auto" enum:"auto,cpu,metal,cuda"`
+	// GPUMemory caps what the cuda back end takes of the card.
+	GPUMemory Memory `toml:"gpu_memory" default:"auto"`
 	// ImageTokens caps an image, which is scaled down to fit. Zero is the engine's default.
 	ImageTokens int `toml:"image_tokens" min:"0"`
 	// FetchMissing downloads weights as they are needed. DiskLimit bounds how many are kept.

@@ -13,11 +13,12 @@ typedef unsigned long ulong;
 
 #define INLINE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
-#define UNROLL_TWICE _Pragma("unroll 2")
+#define UNROLL_BY_4 _Pragma("unroll 4")
 #define ROLLED _Pragma("unroll 1")
 
-#define KERNEL(name, lanes, Args, Shared, ...) \
-    extern "C" __global__ void __launch_bounds__(lanes) name##_kernel(const Args args) { \
+// Told that only `resident` groups need share a multiprocessor, the compiler spends registers on early loads.
+#define KERNEL(name, lanes, resident, Args, Shared, ...) \
+    extern "C" __global__ void __launch_bounds__(lanes, resident) name##_kernel(const Args args) { \
         __shared__ Shared shared; \
         Place at = {threadIdx.x, blockIdx.x, blockIdx.y}; \
         __VA_ARGS__(args, shared, at); \

@@ -6,7 +6,7 @@ import (
 )
 
 // stripTokens is the most tokens for which strips beat a tile that is partly empty.
-const stripTokens = 16
+const stripTokens = 12
 
 // product is out = x · Wᵀ, located on the GPU.
 type product struct {

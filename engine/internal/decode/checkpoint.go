@@ -113,11 +113,12 @@ func LanguageNeeds(c *k3.Language, slotBytes int64, sequences int) plan.Model {
 	experts, logitRows := c.ExpertLayers()*c.Experts, logitRows(sequences)
 	state := forward.StateBytes(c, 0)
 	return plan.Model{
-		Trunk:   weights.TrunkBytes(&c.Part),
-		Fixed:   weights.FixedBytes(&c.Part) + forward.FixedBytes(c, logitRows),
-		Heap:    int64(experts)*expertHeap + int64(c.Vocabulary)*int64(tokenHeap+4*logitRows) + storeBuffers,
-		Slot:    slotBytes,
-		Experts: experts, Chosen: c.ChosenExperts,
+		Trunk:     weights.TrunkBytes(&c.Part),
+		Embedding: weights.TableBytes(&c.Part),
+		Fixed:     weights.FixedBytes(&c.Part) + forward.FixedBytes(c, logitRows),
+		Heap:      int64(experts)*expertHeap + int64(c.Vocabulary)*int64(tokenHeap+4*logitRows) + storeBuffers,
+		Slot:      slotBytes,
+		Experts:   experts, Chosen: c.ChosenExperts,
 		Row:   forward.RowBytes(c),
 		State: state, Position: forward.StateBytes(c, 1) - state,
 		MaxPositions: c.MaxPositions,

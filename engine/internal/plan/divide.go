@@ -67,6 +67,10 @@ func Divide(m Model, limits Limits) (Plan, error) {
 	d.host.grow(&d.ExpertSlots, 4*m.Chosen, m.Slot, min(spare/8, d.host.left/4))
 
 	d.placeWeights()
+	// A card gets through a model that is all in memory so fast that the read of one row would show.
+	if d.EmbeddingInMemory = limits.Card > 0 && d.AllExperts && m.Embedding <= d.host.left; d.EmbeddingInMemory {
+		d.host.left -= m.Embedding
+	}
 	d.HostBytes = d.host.total - d.host.left
 	return d.Plan, nil
 }
@@ -126,12 +130,13 @@ func (d *divider) placeWeights() {
 }
 
 // pin gives the unplaced trunk what it can of a purse. It is packed where that saves reading: when the trunk
-// would not fit otherwise, or when the saving would cache a tenth of the experts that do not fit.
+// would not fit otherwise, when it crosses the link to a card for every token, or when the saving would cache
+// a tenth of the experts that do not fit.
 func (d *divider) pin(from *purse, experts int64) Pinned {
 	trunk := d.Streamed
 	saving := int64((1 - packedHeadroom) * float64(trunk))
 	pinned := Pinned{Stored: trunk, Bytes: trunk}
-	if trunk > from.left || d.limits.PreferPacked || (trunk+experts > from.left && saving > experts/10) {
+	if trunk > from.left || from != d.device || d.limits.PreferPacked || (trunk+experts > from.left && saving > experts/10) {
 		pinned = Pinned{
 			Stored: min(trunk, int64(float64(from.left)/PackedShare)),
 			Bytes:  min(trunk-saving, from.left),

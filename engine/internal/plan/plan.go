@@ -12,6 +12,8 @@ import (
 type Model struct {
 	// Trunk is the BF16 matrices that may be pinned or streamed, the head included.
 	Trunk int64
+	// Embedding is the table from which a position reads one row.
+	Embedding int64
 	// Fixed is the weights and buffers that must be on the device whatever the budget.
 	Fixed int64
 	// Heap is what the model's index and host buffers take of the Go heap.
@@ -51,6 +53,8 @@ type Plan struct {
 	ExpertSlots, TrunkSlots, CacheSlots int
 	// ExpertsOnCard says that every expert fits the card, AllExperts that none is read after loading.
 	ExpertsOnCard, AllExperts bool
+	// EmbeddingInMemory says that not even the embedding's rows are read.
+	EmbeddingInMemory bool
 	// HostBytes is the most that the process will take.
 	HostBytes int64
 

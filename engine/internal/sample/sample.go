@@ -46,14 +46,9 @@ type Sampler struct {
 
 // Pick draws the token that follows a sequence of the given length.
 func (s *Sampler) Pick(logits []float32, settings Settings, position int) (int32, error) {
-	best := 0
-	for id, logit := range logits {
-		if logit-logit != 0 {
-			return 0, ErrNotFinite
-		}
-		if logit > logits[best] {
-			best = id
-		}
+	best, finite := likeliest(logits)
+	if !finite {
+		return 0, ErrNotFinite
 	}
 	temperature := float32(settings.Temperature)
 	if temperature == 0 {
@@ -78,6 +73,21 @@ func (s *Sampler) Pick(logits []float32, settings Settings, position int) (int32
 		}
 	}
 	return int32(best), nil
+}
+
+// likeliest returns the first of the greatest logits. Nearly all pass its first test, which matters beside a GPU.
+func likeliest(logits []float32) (best int, finite bool) {
+	greatest := float32(math.Inf(-1))
+	for id, logit := range logits {
+		if logit <= greatest && logit >= -math.MaxFloat32 {
+			continue
+		}
+		if logit-logit != 0 {
+			return 0, false
+		}
+		best, greatest = id, logit
+	}
+	return best, true
 }
 
 // nucleus keeps the fewest candidates that reach topP of the total, and returns their weight.

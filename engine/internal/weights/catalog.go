@@ -79,6 +79,9 @@ func FixedBytes(p *k3.Part) int64 {
 // TrunkBytes is the size of a part's matrices that may be streamed.
 func TrunkBytes(p *k3.Part) int64 { return p.Values(k3.Matrix) * bf16Bytes }
 
+// TableBytes is the size of a part's embedding.
+func TableBytes(p *k3.Part) int64 { return p.Values(k3.Table) * bf16Bytes }
+
 func (c *Catalog) findPart(part *k3.Part) (*partCatalog, error) {
 	p := &partCatalog{Part: part, cuts: make([][]cut, len(part.Tensors))}
 	for _, t := range part.Tensors {

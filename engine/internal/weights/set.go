@@ -21,7 +21,9 @@ type Set struct {
 	source  *expertstore.Source
 	tower   *Part
 	experts expertFeed
-	owned   []interface{ Free() }
+	// embedding is nil unless the plan keeps it in memory.
+	embedding []byte
+	owned     []interface{ Free() }
 
 	ctx      context.Context
 	err      error
@@ -72,6 +74,11 @@ func (s *Set) load(report func(done, total int64)) error {
 	if err != nil {
 		return err
 	}
+	if p.EmbeddingInMemory {
+		if err := s.loadEmbedding(); err != nil {
+			return err
+		}
+	}
 	advance(total)
 	return s.device.Wait()
 }
@@ -116,11 +123,23 @@ func (s *Set) Close() {
 	s.owned = nil
 }
 
+func (s *Set) loadEmbedding() (err error) {
+	if s.embedding, err = s.allocHost(int(TableBytes(&s.catalog.language.Part))); err != nil {
+		return err
+	}
+	return s.readEmbedding(s.embedding, 0)
+}
+
+func (s *Set) readEmbedding(dst []byte, offset int) error {
+	return s.catalog.store.ReadAt(s.ctx, s.catalog.text.stored[s.catalog.language.Embedding.ID], dst, int64(offset))
+}
+
 // Embed reads a token's row of the embedding table.
 func (s *Set) Embed(dst []float32, token int32) {
-	if s.err == nil {
-		table := s.catalog.text.stored[s.catalog.language.Embedding.ID]
-		s.Fail(s.catalog.store.ReadAt(s.ctx, table, s.row, int64(token)*int64(len(s.row))))
+	if offset := int(token) * len(s.row); s.embedding != nil {
+		widenBF16(dst, s.embedding[offset:])
+	} else if s.err == nil {
+		s.Fail(s.readEmbedding(s.row, offset))
 		widenBF16(dst, s.row)
 	}
 }

@@ -30,7 +30,7 @@ INLINE void blend(CONSTANT BlendArgs& args, SHARED ChainSums& shared, Place at) 
     DEVICE const float* x[BLEND_TOKENS];
     UNROLL for (uint t = 0; t < BLEND_TOKENS; t++) x[t] = row_of(args.x, least(first_token + t, args.tokens - 1)) + ulong(at.item) * args.x_step;
     float sums[BLEND_TOKENS][4] = {};
-    UNROLL_TWICE for (uint k = chain; k < depth; k += BLEND_CHAINS) {
+    UNROLL_BY_4 for (uint k = chain; k < depth; k += BLEND_CHAINS) {
         typename Format::Row row = Format::row(args.w, at.item * args.w_step + k);
         float w[4];
         UNROLL for (uint c = 0; c < 4; c++) w[c] = Format::at(row, least(first_col + c * 32 + col, args.cols - 1));
@@ -55,5 +55,5 @@ INLINE void blend(CONSTANT BlendArgs& args, SHARED ChainSums& shared, Place at) 
     }
 }
 
-KERNEL(bf16_blend, GROUP_LANES, BlendArgs, ChainSums, blend<BF16>)
-KERNEL(f32_blend, GROUP_LANES, BlendArgs, ChainSums, blend<F32>)
+KERNEL(bf16_blend, GROUP_LANES, 2, BlendArgs, ChainSums, blend<BF16>)
+KERNEL(f32_blend, GROUP_LANES, 2, BlendArgs, ChainSums, blend<F32>)

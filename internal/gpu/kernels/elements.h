@@ -49,7 +49,7 @@ INLINE void map_element(CONSTANT MapArgs& args, SHARED Nothing&, Place at) {
     }
 }
 
-KERNEL(map, GROUP_LANES, MapArgs, Nothing, map_element)
+KERNEL(map, GROUP_LANES, 2, MapArgs, Nothing, map_element)
 
 struct RotateArgs {
     View x;
@@ -68,7 +68,7 @@ INLINE void rotate_pair(CONSTANT RotateArgs& args, SHARED Nothing&, Place at) {
     x[1] = fma(a, sine, b * cosine);
 }
 
-KERNEL(rotate, GROUP_LANES, RotateArgs, Nothing, rotate_pair)
+KERNEL(rotate, GROUP_LANES, 2, RotateArgs, Nothing, rotate_pair)
 
 struct CombineArgs {
     View out;
@@ -87,4 +87,4 @@ INLINE void combine_element(CONSTANT CombineArgs& args, SHARED Nothing&, Place a
     row_of(args.out, e.row)[e.col] = sum;
 }
 
-KERNEL(combine, GROUP_LANES, CombineArgs, Nothing, combine_element)
+KERNEL(combine, GROUP_LANES, 2, CombineArgs, Nothing, combine_element)

@@ -19,7 +19,7 @@ INLINE void scan_memory(CONSTANT MeasureArgs& args, SHARED Nothing&, Place at) {
     if (seen != 0) *args.data = 1;
 }
 
-KERNEL(scan, GROUP_LANES, MeasureArgs, Nothing, scan_memory)
+KERNEL(scan, GROUP_LANES, 2, MeasureArgs, Nothing, scan_memory)
 
 // A thread does BURN_CHAINS² fused multiply-adds a round.
 INLINE void burn_cycles(CONSTANT MeasureArgs& args, SHARED Nothing&, Place at) {
@@ -32,4 +32,4 @@ INLINE void burn_cycles(CONSTANT MeasureArgs& args, SHARED Nothing&, Place at) {
     if (total < 0.0f) *args.data = 1;
 }
 
-KERNEL(burn, GROUP_LANES, MeasureArgs, Nothing, burn_cycles)
+KERNEL(burn, GROUP_LANES, 2, MeasureArgs, Nothing, burn_cycles)

@@ -5,6 +5,7 @@
 // tokens each strand has a thread, so that neighbours read neighbouring bytes. With many, a thread walks the
 // strands one after another, which costs a second set of accumulators.
 
+#define PREFETCH 0
 enum { PRODUCT_LANES = 128, MAX_PRODUCTS = 64 };
 
 struct Product {
@@ -40,12 +41,10 @@ struct StrandSums {
     float sums[TOKENS * STRIP_ROWS][STRANDS + 1];
 };
 
-// Adds the chunk at `col` to a strand's sums, by vector loads.
+// Sums a strand from its first column on, by vector loads.
 template <class Format, uint TOKENS>
-struct WholeChunk {
-    static INLINE void add(LOCAL float* sums, LOCAL typename Format::Row* rows, DEVICE const float* LOCAL const* x, uint col, uint) {
-        typename Format::Octet stored[2][TEAM_ROWS];
-        UNROLL for (uint part = 0; part < 2; part++) FourRows<Format>::load(stored[part], rows, col + part * 8);
+struct AlignedStrand {
+    static INLINE void add_chunk(LOCAL float* sums, LOCAL const Block<Format>& block, LOCAL typename Format::Row* rows, DEVICE const float* LOCAL const* x, uint col) {
         UNROLL for (uint part = 0; part < 2; part++) {
             float in[TOKENS][8];
             UNROLL for (uint t = 0; t < TOKENS; t++) {
@@ -54,29 +53,47 @@ struct WholeChunk {
             }
             UNROLL for (uint r = 0; r < TEAM_ROWS; r++) {
                 float w[8];
-                Format::decode(w, stored[part][r], rows[r], col + part * 8);
+                Format::decode(w, block.octets[part][r], rows[r], col + part * 8);
                 UNROLL for (uint k = 0; k < 8; k++) {
                     UNROLL for (uint t = 0; t < TOKENS; t++) sums[t * TEAM_ROWS + r] = fma(w[k], in[t][k], sums[t * TEAM_ROWS + r]);
                 }
             }
         }
     }
+
+    static INLINE void sum(LOCAL float* sums, LOCAL typename Format::Row* rows, DEVICE const float* LOCAL const* x, uint col, uint cols) {
+#if PREFETCH
+        Block<Format> next;
+        if (col < cols) load_block(next, rows, col);
+        ROLLED for (; col < cols; col += STRANDS * CHUNK) {
+            Block<Format> block = next;
+            if (col + STRANDS * CHUNK < cols) load_block(next, rows, col + STRANDS * CHUNK);
+            add_chunk(sums, block, rows, x, col);
+        }
+#else
+        ROLLED for (; col < cols; col += STRANDS * CHUNK) {
+            Block<Format> block;
+            load_block(block, rows, col);
+            add_chunk(sums, block, rows, x, col);
+        }
+#endif
+    }
 };
 
 // The same for any alignment and any number of columns.
 template <class Format, uint TOKENS>
-struct RaggedChunk {
-    static INLINE void add(LOCAL float* sums, LOCAL typename Format::Row* rows, DEVICE const float* LOCAL const* x, uint col, uint cols) {
-        ROLLED for (uint k = col; k < least(col + CHUNK, cols); k++) {
+struct RaggedStrand {
+    static INLINE void sum(LOCAL float* sums, LOCAL typename Format::Row* rows, DEVICE const float* LOCAL const* x, uint col, uint cols) {
+        ROLLED for (; col < cols; col += col % CHUNK == CHUNK - 1 ? (STRANDS - 1) * CHUNK + 1 : 1) {
             UNROLL for (uint r = 0; r < TEAM_ROWS; r++) {
-                float w = Format::at(rows[r], k);
-                UNROLL for (uint t = 0; t < TOKENS; t++) sums[t * TEAM_ROWS + r] = fma(w, x[t][k], sums[t * TEAM_ROWS + r]);
+                float w = Format::at(rows[r], col);
+                UNROLL for (uint t = 0; t < TOKENS; t++) sums[t * TEAM_ROWS + r] = fma(w, x[t][col], sums[t * TEAM_ROWS + r]);
             }
         }
     }
 };
 
-template <class Format, class Chunk, uint TOKENS>
+template <class Format, class Strand, uint TOKENS>
 INLINE void product_strip(CONSTANT ProductArgs& args, SHARED StrandSums<TOKENS>& shared, Place at) {
     CONSTANT Product& product = args.products[at.item];
     uint token_groups = ceil_div(product.tokens, TOKENS);
@@ -90,7 +107,7 @@ INLINE void product_strip(CONSTANT ProductArgs& args, SHARED StrandSums<TOKENS>&
     float sums[TOKENS * TEAM_ROWS] = {};
     UNROLL for (uint r = 0; r < TEAM_ROWS; r++) rows[r] = Format::row(product.w, least(first_row + team * TEAM_ROWS + r, product.w.rows - 1));
     UNROLL for (uint t = 0; t < TOKENS; t++) x[t] = input_row(args, product, first_token + t);
-    ROLLED for (uint col = strand * CHUNK; col < args.cols; col += STRANDS * CHUNK) Chunk::add(sums, rows, x, col, args.cols);
+    Strand::sum(sums, rows, x, strand * CHUNK, args.cols);
 
     UNROLL for (uint t = 0; t < TOKENS; t++) {
         UNROLL for (uint r = 0; r < TEAM_ROWS; r++) shared.sums[t * STRIP_ROWS + team * TEAM_ROWS + r][strand] = sums[t * TEAM_ROWS + r];
@@ -205,11 +222,11 @@ INLINE void product_tile(CONSTANT ProductArgs& args, SHARED Tiles<BANDS>& shared
 }
 
 #define PRODUCT_KERNELS(name, Format) \
-    KERNEL(name##_one, PRODUCT_LANES, ProductArgs, StrandSums<1>, product_strip<Format, WholeChunk<Format, 1>, 1>) \
-    KERNEL(name##_few, PRODUCT_LANES, ProductArgs, StrandSums<4>, product_strip<Format, WholeChunk<Format, 4>, 4>) \
-    KERNEL(name##_ragged, PRODUCT_LANES, ProductArgs, StrandSums<4>, product_strip<Format, RaggedChunk<Format, 4>, 4>) \
-    KERNEL(name##_tile, PRODUCT_LANES, ProductArgs, Tiles<1>, product_tile<Format, 1>) \
-    KERNEL(name##_wide_tile, PRODUCT_LANES, ProductArgs, Tiles<2>, product_tile<Format, 2>)
+    KERNEL(name##_one, PRODUCT_LANES, 3, ProductArgs, StrandSums<1>, product_strip<Format, AlignedStrand<Format, 1>, 1>) \
+    KERNEL(name##_few, PRODUCT_LANES, 3, ProductArgs, StrandSums<4>, product_strip<Format, AlignedStrand<Format, 4>, 4>) \
+    KERNEL(name##_ragged, PRODUCT_LANES, 3, ProductArgs, StrandSums<4>, product_strip<Format, RaggedStrand<Format, 4>, 4>) \
+    KERNEL(name##_tile, PRODUCT_LANES, 3, ProductArgs, Tiles<1>, product_tile<Format, 1>) \
+    KERNEL(name##_wide_tile, PRODUCT_LANES, 2, ProductArgs, Tiles<2>, product_tile<Format, 2>)
 
 PRODUCT_KERNELS(bf16, BF16)
 PRODUCT_KERNELS(mxfp4, MXFP4)

@@ -36,7 +36,7 @@ INLINE void conv_column(CONSTANT ConvArgs& args, SHARED Nothing&, Place at) {
     }
 }
 
-KERNEL(conv, GROUP_LANES, ConvArgs, Nothing, conv_column)
+KERNEL(conv, GROUP_LANES, 2, ConvArgs, Nothing, conv_column)
 
 // An item is a head, and a group keeps 32 columns of its state in registers. Each column's keys are dealt to
 // 8 threads.
@@ -129,4 +129,4 @@ INLINE void delta_columns(CONSTANT DeltaArgs& args, SHARED DeltaShared& shared, 
     }
 }
 
-KERNEL(delta, GROUP_LANES, DeltaArgs, DeltaShared, delta_columns)
+KERNEL(delta, GROUP_LANES, 2, DeltaArgs, DeltaShared, delta_columns)

@@ -44,7 +44,7 @@ INLINE void norm_run(CONSTANT NormArgs& args, SHARED Reduction& shared, Place at
     }
 }
 
-KERNEL(norm, GROUP_LANES, NormArgs, Reduction, norm_run)
+KERNEL(norm, GROUP_LANES, 2, NormArgs, Reduction, norm_run)
 
 enum { MAX_MIX_INPUTS = 128 };
 
@@ -99,7 +99,7 @@ INLINE void mix_row(CONSTANT MixArgs& args, SHARED MixScores& shared, Place at) 
     }
 }
 
-KERNEL(mix, GROUP_LANES, MixArgs, MixScores, mix_row)
+KERNEL(mix, GROUP_LANES, 2, MixArgs, MixScores, mix_row)
 
 // Replaces rows with the softmax of their scaled values. Item i starts i steps on, and has i·growth more columns.
 struct SoftmaxArgs {
@@ -121,4 +121,4 @@ INLINE void softmax_row(CONSTANT SoftmaxArgs& args, SHARED Reduction& shared, Pl
     for (uint col = at.lane; col < cols; col += GROUP_LANES) x[col] = exponential(x[col] * args.scale - greatest) / total;
 }
 
-KERNEL(softmax, GROUP_LANES, SoftmaxArgs, Reduction, softmax_row)
+KERNEL(softmax, GROUP_LANES, 2, SoftmaxArgs, Reduction, softmax_row)

@@ -182,25 +182,38 @@ struct Packed {
     }
 };
 
-// Loads the same octet of four rows, the first of which is a multiple of four.
+// One chunk of four rows, the first of which is a multiple of four.
 template <class Format>
-struct FourRows {
-    static INLINE void load(LOCAL typename Format::Octet* out, LOCAL const typename Format::Row* rows, uint col) {
-        UNROLL for (uint r = 0; r < 4; r++) out[r] = Format::load(rows[r], col);
-    }
+struct Block {
+    typename Format::Octet octets[2][4];
 };
 
-// A band takes three loads, not eight.
-template <>
-struct FourRows<Packed> {
-    static INLINE void load(LOCAL Packed::Octet* out, LOCAL const Packed::Row* rows, uint col) {
-        DEVICE const uchar* first = Packed::octet_at(rows[0], col);
+template <class Format>
+INLINE void load_block(LOCAL Block<Format>& block, LOCAL const typename Format::Row* rows, uint col) {
+    UNROLL for (uint r = 0; r < 4; r++) {
+        UNROLL for (uint part = 0; part < 2; part++) block.octets[part][r] = Format::load(rows[r], col + part * 8);
+    }
+}
+
+// The narrower formats need fewer loads than they have octets.
+INLINE void load_block(LOCAL Block<MXFP4>& block, LOCAL const MXFP4::Row* rows, uint col) {
+    UNROLL for (uint r = 0; r < 4; r++) {
+        uint2 nibbles = load_uint2(rows[r].nibbles + col / 2);
+        MXFP4::Octet first = {nibbles.x, rows[r].scales[col / 32]}, second = {nibbles.y, first.scale};
+        block.octets[0][r] = first;
+        block.octets[1][r] = second;
+    }
+}
+
+INLINE void load_block(LOCAL Block<Packed>& block, LOCAL const Packed::Row* rows, uint col) {
+    UNROLL for (uint part = 0; part < 2; part++) {
+        DEVICE const uchar* first = Packed::octet_at(rows[0], col + part * 8);
         uint4 codes = load_uint4(first + 2 * Packed::PLANE);
         UNROLL for (uint plane = 0; plane < 2; plane++) {
             uint4 low = load_uint4(first + plane * Packed::PLANE);
             Packed::Octet even = {{low.x, low.y}, {codes.x, codes.y}}, odd = {{low.z, low.w}, {codes.z, codes.w}};
-            out[2 * plane] = even;
-            out[2 * plane + 1] = odd;
+            block.octets[part][2 * plane] = even;
+            block.octets[part][2 * plane + 1] = odd;
         }
     }
-};
+}
