@@ -14,10 +14,11 @@ const verbs = "wrote|writes|schrieb|schreef|geschreven|skrev|kirjoitti|scritto|a
 	"menulis|écrit|escribió|va escriure|írta|yazdı|píše|napísal|đã viết|έγραψε|написа|пишет|写道|寫道|のメール|書きました|" +
 	"작성|כתב|كتب|เขียนว่า|लिखा"
 
-func saysWrote(line string) bool {
+// containsAny looks for words divided by "|" in any letter case, many times faster than a regexp does.
+func containsAny(line, words string) bool {
 	line = strings.ToLower(line)
-	for verb := range strings.SplitSeq(verbs, "|") {
-		if strings.Contains(line, verb) {
+	for word := range strings.SplitSeq(words, "|") {
+		if strings.Contains(line, word) {
 			return true
 		}
 	}
@@ -49,7 +50,7 @@ func attribution(lines []string) int {
 		if date == nil || date[0] > 70 || strings.Contains(joined, "?") || i > 0 && attribution(lines[1:i+1]) > 0 {
 			return 0
 		}
-		verb, address, clock := saysWrote(joined), hasAddress.MatchString(joined), hasTime.MatchString(joined)
+		verb, address, clock := containsAny(joined, verbs), hasAddress.MatchString(joined), hasTime.MatchString(joined)
 		if verb && (address || clock) || address && clock {
 			return i + 1
 		}
@@ -61,7 +62,7 @@ func attribution(lines []string) int {
 // isBareAttribution knows the likes of "Bob wrote:", which count only above marked lines.
 func isBareAttribution(line string) bool {
 	return len(line) < 160 && endsInColon(line) && !strings.Contains(line, "?") &&
-		(saysWrote(line) || hasAddress.MatchString(line)) && !strings.Contains(line, " what ")
+		(containsAny(line, verbs) || hasAddress.MatchString(line)) && !strings.Contains(line, " what ")
 }
 
 func endsInColon(line string) bool {

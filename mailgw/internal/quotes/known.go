@@ -46,7 +46,7 @@ func (b Body) Unknown(known []string) string {
 func (b Body) answeredQuotes() map[int]bool {
 	answered := map[int]bool{}
 	for start, end := range b.runs(written) {
-		if start > 0 && b.kinds[start-1] == quoted && len(appendPiece(nil, b.lines[start:end])) > 0 {
+		if start > 0 && b.kinds[start-1] == quoted && !allBlank(b.lines[start:end]) {
 			answered[start] = true
 		}
 	}

@@ -4,6 +4,7 @@ package quotes
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -208,6 +209,10 @@ func unmark(lines []string) []string {
 
 func isBlank(line string) bool {
 	return strings.TrimLeft(line, " \t\u00a0\u3000\u200b\ufffc") == ""
+}
+
+func allBlank(lines []string) bool {
+	return !slices.ContainsFunc(lines, func(line string) bool { return !isBlank(line) })
 }
 
 func fill(kinds []kind, with kind) {

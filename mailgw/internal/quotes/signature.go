@@ -10,20 +10,20 @@ import (
 // maxSignatureLines is more than a company's signature takes. Longer text below "-- " is kept.
 const maxSignatureLines = 30
 
+// devices are what stock signatures name.
+const devices = "phone|ipad|ipod|android|samsung|galaxy|huawei|xiaomi|pixel|xperia|blackberry|mobile|tablet|outlook|yahoo|" +
+	"aol|proton|gmail|gmx|web.de|k-9|thunderbird|bluemail|spark|superhuman|tuta|mail.ru|windows|手机"
+
 var (
-	device = `(iphone|ipad|ipod|android|samsung|galaxy|huawei|xiaomi|pixel|xperia|blackberry|smartphone|phone|mobile|tablet|` +
-		`outlook|yahoo|aol|proton ?mail|gmail|gmx|web\.de|k-9|thunderbird|bluemail|spark|superhuman|tuta|mail\.ru|` +
-		`(mail|courrier|correo|posta) \pL+ windows|windows mail)`
 	stockSignature = regexp.MustCompile(`(?i)^(` +
 		`(sent (from|with|via|using)|gesendet (von|mit|aus)|von meine[mr]|diese nachricht wurde von|envoyé (de|depuis|à partir|avec)|` +
 		`obtenir|télécharger?z?|enviado (desde|d[eo]|con|com)|obtener|obter|inviato (da|con)|scarica|ottieni|` +
 		`(verstuurd|verzonden) (vanaf|vanuit|met)|skickat från|hämta|sendt fra|lähetetty|wysłane z|wysłano z|odesláno z|` +
-		`отправлено (с|из)|надіслано з)[^?]{0,30}?` + device + `\S*( [^\s?]+){0,4}|` +
+		`отправлено (с|из)|надіслано з)[^?]{0,30}?(` + devices + `)\S*( [^\s?]+){0,4}|` +
 		`sent from my \pL+[,.] [^?]{0,40}|get \pL+ for (ios|android|mac|windows)|yahoo mail: [\pL ,]{1,40}|` +
 		`outlook (für|voor) (ios|android) \pL+|` +
 		`(发自|来自|從)我的 ?\S{1,12}( ?傳送)?|获取 ?outlook for \pL+|\S{1,10}から送信|나의 \S+에서 보냄|\S+ gönderildi` +
 		`)$`)
-	deviceWord = regexp.MustCompile(`(?i)` + device + `|手机`)
 	link       = regexp.MustCompile(`\s*[<(\[]https?://[^\s>)\]]+[>)\]]`)
 
 	closing = regexp.MustCompile(`(?i)^((with )?((very )?best|kind(est)?|warm(est)?|many)( regards| wishes| thanks)?|regards|br|cheers|` +
@@ -109,7 +109,7 @@ func looksLikeCode(line string) bool {
 }
 
 func isStock(line string) bool {
-	if len(line) > longestHeading || isBlank(line) || !deviceWord.MatchString(line) {
+	if len(line) > longestHeading || !containsAny(line, devices) {
 		return false
 	}
 	line = strings.Join(strings.Fields(link.ReplaceAllString(line, "")), " ")
@@ -129,7 +129,7 @@ func signOff(lines []string, sender string) int {
 		closed := previous >= 0 && len(lines[previous]) < 60 && closing.MatchString(strings.TrimSpace(lines[previous]))
 		if (closed || startsParagraph(lines, i)) && isName(line, name, closed) && isContactBlock(lines[i+1:], 20) {
 			// A lone "Thanks" is the message, not its closing.
-			if closed && slices.ContainsFunc(lines[:previous], func(l string) bool { return !isBlank(l) }) || closed && !thanks(lines[previous]) {
+			if closed && (!allBlank(lines[:previous]) || !containsAny(lines[previous], "thank|cheers|danke|merci|gra")) {
 				return previous
 			}
 			return i
@@ -137,11 +137,6 @@ func signOff(lines []string, sender string) int {
 		previous = i
 	}
 	return -1
-}
-
-func thanks(line string) bool {
-	line = strings.ToLower(line)
-	return slices.ContainsFunc([]string{"thank", "cheers", "danke", "merci", "gra"}, func(word string) bool { return strings.Contains(line, word) })
 }
 
 // isName reports whether a line is the sender's name, in any order and perhaps with a title after it. Below
