@@ -36,6 +36,7 @@ type commands struct {
 	Model modelCommands `cmd:"" group:"Model" help:"Get, spread and check the model's files."`
 
 	// Setting up.
+	Init  initCommand  `cmd:"" group:"Setting up" help:"Write a first config, and log in."`
 	Login loginCommand `cmd:"" group:"Setting up" help:"Log the bot in to its mailbox."`
 	User  userCommands `cmd:"" group:"Setting up" help:"Manage the accounts of the built-in post office."`
 }

@@ -48,10 +48,10 @@ type Config struct {
 	HTTP *HTTP `toml:"http"`
 }
 
-// Load reads a config file and checks what it holds. It requires no key: commands that need some call
-// CheckAddress or CheckServe.
+// Load reads a config file, the usual one if file is empty, and checks what it holds. It requires no key:
+// commands that need some call CheckAddress, CheckLogin or CheckServe.
 func Load(file string) (*Config, error) {
-	file, err := absolute(file, "")
+	file, err := Locate(file)
 	if err != nil {
 		return nil, err
 	}

@@ -19,8 +19,11 @@ import (
 
 const maxFileBytes = bytesize.MiB
 
-// UsualFile is where commands look for the config when none is named.
-func UsualFile() (string, error) {
+// Locate gives the full path of the config that was named, or else of its usual place.
+func Locate(named string) (string, error) {
+	if named != "" {
+		return absolute(named, "")
+	}
 	return usualPath("XDG_CONFIG_HOME", "~/.config", "nightmail/config.toml")
 }
 

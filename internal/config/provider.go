@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -68,6 +69,9 @@ func (c *Config) Preset() Preset {
 	}
 	return presets[c.Provider]
 }
+
+// Providers lists the names that provider takes.
+func Providers() []string { return slices.Sorted(maps.Keys(presets)) }
 
 // ProviderOf names the provider that an address is sure to be with, if any.
 func ProviderOf(address Address) string {
