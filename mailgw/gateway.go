@@ -62,7 +62,7 @@ type Options struct {
 	// Deadlines also gives the time zone of dates in prompts and replies.
 	Deadlines timetable.Rule
 	Receipts  bool
-	// DailyLimit caps one person's questions in 24 hours, and separately their commands. Zero means 300.
+	// DailyLimit caps one person's questions in 24 hours, and separately their commands. Zero means 200.
 	DailyLimit int
 	// Logger defaults to silence, and Now to the wall clock.
 	Logger *slog.Logger
@@ -91,7 +91,7 @@ func New(store *jobs.Store, o Options) (*Gateway, error) {
 	client := &answer.Client{Store: store, Settings: o.Answering, Writer: writer}
 	sink := &intake.Intake{
 		Store: store, Mailbox: account.cursorName(), Policy: policy, Local: o.Local, Remote: o.Remote, Answers: client,
-		Writer: writer, Deadlines: o.Deadlines, Receipts: o.Receipts, SenderLimit: cmp.Or(o.DailyLimit, 300), Logger: logger,
+		Writer: writer, Deadlines: o.Deadlines, Receipts: o.Receipts, SenderLimit: cmp.Or(o.DailyLimit, 200), Logger: logger,
 	}
 	return &Gateway{
 		store:  store,

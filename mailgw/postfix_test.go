@@ -118,8 +118,8 @@ func TestAutoRespondersMakeNoLoop(t *testing.T) {
 	if replies := respond(alice, "Auto-Submitted: auto-replied\n"); replies != 1 {
 		t.Errorf("%d replies to a responder that says what it is", replies)
 	}
-	if replies := respond(bob, ""); replies != 31 {
-		t.Errorf("%d replies to a responder that does not, want 30 and a refusal", replies)
+	if replies := respond(bob, ""); replies != 10 {
+		t.Errorf("%d replies to a responder that does not, want the answer, 8 more and a refusal", replies)
 	}
 }
 

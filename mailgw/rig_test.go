@@ -81,6 +81,7 @@ func (b *bot) start() (stop func()) {
 	mailtest.Must(b.t, err)
 	worker := jobs.NewWorker(b.store, jobs.WorkerOptions{Local: b.options.Local, Remote: b.options.Remote, Client: gateway.Client()})
 	return mailtest.Background(b.t, func(ctx context.Context) {
+		context.AfterFunc(ctx, func() { b.held.Store(false) }) // The worker would wait seconds for its pass.
 		var group sync.WaitGroup
 		group.Go(func() { gateway.Run(ctx) })
 		if err := worker.Run(ctx); err != nil {

@@ -104,6 +104,29 @@ func TestTheBotListensUntilItIsAddressed(t *testing.T) {
 	expect(t, r.prompt(), "I need a ramp", "bring the projector")
 }
 
+func TestContextThatComesWhileAJobWaitsIsRead(t *testing.T) {
+	r := newRig(t)
+	r.held.Store(true)
+	r.start()
+	r.send(mailtest.Mail{From: carol, Subject: "Ahead", Body: "First?"})
+	r.awaitJob(1, is(jobs.Running))
+	question := r.send(mailtest.Mail{From: alice, Cc: bob, Subject: "Venue", Body: "Where should we meet?"})
+	aside := r.send(mailtest.Mail{From: alice, Cc: bob, Subject: "Re: Venue", Body: "We are twelve, by the way.", References: question.Chain()})
+	r.send(mailtest.Mail{From: bob, Cc: alice, Subject: "Re: Venue", Body: "Alice, I need a ramp.", References: aside.Chain()})
+	r.awaitStored(4)
+	r.held.Store(false)
+	r.next()
+	answer := r.next()
+	expect(t, answer.Body, "You asked: Where should we meet?")
+	expect(t, r.prompt(), "We are twelve", "I need a ramp")
+
+	r.ask(mailtest.Mail{From: bob, Cc: alice, Subject: "Re: Venue", Body: "And when?", References: answer.Chain()})
+	requests := r.model.Stats().Requests
+	if before := requests[1].Messages; !reflect.DeepEqual(before, requests[2].Messages[:len(before)]) {
+		t.Errorf("the follow-up does not start with the earlier prompt:\n%s", r.prompt())
+	}
+}
+
 func TestAReplyIsKnownEvenIfTheProviderRenamedOurMail(t *testing.T) {
 	r := newRig(t)
 	r.start()

@@ -18,7 +18,7 @@ type Access struct {
 	// TrustFromHeader turns the check of authenticity off.
 	TrustFromHeader bool `toml:"trust_from_header" default:"false"`
 	// DailyLimit caps one person's questions in 24 hours, and separately their commands.
-	DailyLimit int `toml:"daily_limit" default:"300" min:"1"`
+	DailyLimit int `toml:"daily_limit" default:"200" min:"1"`
 }
 
 func (a *Access) finish(string) error {

@@ -40,7 +40,7 @@ type cuts struct {
 	Turns     int `json:"lost_turns,omitempty"`
 }
 
-// Prompt words the thread up to the job's newest mail, as far as those who will get the answer may see it.
+// Prompt words the job's thread, as far as those who will get the answer may see it.
 func (c *Client) Prompt(ctx context.Context, job jobs.Job, model llm.Model, limit int) (jobs.Prompt, error) {
 	stored, questions, err := c.load(ctx, job)
 	if err != nil {
@@ -48,7 +48,12 @@ func (c *Client) Prompt(ctx context.Context, job jobs.Job, model llm.Model, limi
 	}
 	newest := questions[len(questions)-1]
 	result := jobs.Prompt{Audience: newest.Readers()}
-	steps := stored.Until(newest).Conversation(result.Audience)
+	stored = stored.For(job.ID)
+	for i := range stored.Mails {
+		// The thread may have begun with another model.
+		DropUnreadableImages(model, &stored.Mails[i].Note)
+	}
+	steps := stored.Conversation(result.Audience)
 
 	limit = min(cmp.Or(limit, c.MaxPromptTokens), c.limit(model))
 	fitted, err := c.fit(model, job.Effort, steps, limit)

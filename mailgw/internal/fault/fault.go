@@ -36,7 +36,7 @@ func (t *Tracker) Failed(err error) time.Duration {
 		t.refusals++
 		return LoginPause(t.refusals)
 	}
-	return Doubling(firstPause, longestPause, t.failures)
+	return Pause(t.failures)
 }
 
 // Worked ends a run of failures.
@@ -46,6 +46,9 @@ func (t *Tracker) Worked() {
 	}
 	t.failures, t.refusals = 0, 0
 }
+
+// Pause gives the pause after so many failures in a row.
+func Pause(failures int) time.Duration { return Doubling(firstPause, longestPause, failures) }
 
 // LoginPause gives the pause after so many refused logins in a row.
 func LoginPause(refusals int) time.Duration {

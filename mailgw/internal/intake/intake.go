@@ -3,7 +3,9 @@ package intake
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"slices"
 
 	"nightmail/internal/llm"
@@ -32,6 +34,9 @@ type Intake struct {
 	// SenderLimit caps a person's questions in a day, and separately their commands.
 	SenderLimit int
 	Logger      *slog.Logger
+
+	// lastTroubled is the highest UID whose trouble has been logged.
+	lastTroubled uint32
 }
 
 // Cursor gives what Take last stored.
@@ -46,7 +51,8 @@ func (in *Intake) Cursor(ctx context.Context) (cursor mailbox.Cursor, err error)
 
 // Take stores a batch and its cursor.
 func (in *Intake) Take(ctx context.Context, batch *mailbox.Batch) error {
-	return in.take(ctx, batch.Mails, batch.Postpone, func(tx *jobs.Tx) error {
+	run := &run{Intake: in, postpone: batch.Postpone}
+	return run.take(ctx, batch.Mails, func(tx *jobs.Tx) error {
 		if cursor, ok := batch.Cursor(); ok {
 			return tx.SetCursor(in.Mailbox, jobs.Cursor{UIDValidity: cursor.Validity, UID: cursor.UID, Arrived: cursor.Arrived})
 		}
@@ -54,56 +60,29 @@ func (in *Intake) Take(ctx context.Context, batch *mailbox.Batch) error {
 	})
 }
 
-// take judges mail outside any transaction, since a document takes seconds to read, and stores in one as many
-// mails as do not depend on each other, since each costs a disk flush. The last one ends with finish.
-func (in *Intake) take(ctx context.Context, mails []transport.Mail, postpone func(transport.Mail) bool, finish func(*jobs.Tx) error) error {
-	var unstored, stored []*item
+// TakeUrgent obeys the commands that may overtake other mail. What fails here is left to its turn.
+func (in *Intake) TakeUrgent(ctx context.Context, mails []transport.Mail) {
 	for _, mail := range mails {
-		it := newItem(mail, in.Writer.Now())
-		if slices.ContainsFunc(unstored, it.follows) {
-			if err := in.store(ctx, unstored, nil); err != nil {
+		it := &item{mail: mail, received: in.Writer.Now(), early: true}
+		_ = contain(func() error {
+			it.parse()
+			if err := in.judge(ctx, it); err != nil || !slices.Contains(command.ReadOnly(), it.decision.Command) {
 				return err
 			}
-			unstored, stored = nil, append(stored, unstored...)
-		}
-		if err := in.judge(ctx, it); err != nil {
-			return err
-		}
-		if it.seen || it.decision.Temporary && postpone(mail) {
-			continue
-		}
-		unstored = append(unstored, it)
+			return in.store(ctx, []*item{it}, nil)
+		})
 	}
-	return in.store(ctx, unstored, func(tx *jobs.Tx) error {
-		if err := in.sendReceipts(tx, append(stored, unstored...)); err != nil {
-			return err
-		}
-		return finish(tx)
-	})
 }
 
-// TakeUrgent obeys the commands that may overtake other mail.
-func (in *Intake) TakeUrgent(ctx context.Context, mails []transport.Mail) error {
-	var commands []*item
-	for _, mail := range mails {
-		it := newItem(mail, in.Writer.Now())
-		if err := in.judge(ctx, it); err != nil {
-			return err
-		}
-		if it.early = true; it.decision.Action == rules.Command && slices.Contains(command.ReadOnly(), it.decision.Command) {
-			commands = append(commands, it)
-		}
-	}
-	if len(commands) == 0 {
-		return nil
-	}
-	return in.store(ctx, commands, nil)
-}
-
+// store records the items in one transaction, which last ends. If it fails, the items are as they were.
 func (in *Intake) store(ctx context.Context, items []*item, last func(*jobs.Tx) error) error {
+	before := make([]item, len(items))
+	for i, it := range items {
+		before[i] = *it
+	}
 	err := in.Store.Update(ctx, func(tx *jobs.Tx) error {
 		for _, it := range items {
-			if err := in.record(tx, it); err != nil {
+			if err := contain(func() error { return in.record(tx, it) }); err != nil {
 				return err
 			}
 		}
@@ -112,12 +91,24 @@ func (in *Intake) store(ctx context.Context, items []*item, last func(*jobs.Tx) 
 		}
 		return last(tx)
 	})
-	for _, it := range items {
-		if err == nil && !it.seen {
+	for i, it := range items {
+		if err != nil {
+			*it = before[i]
+		} else if !it.seen {
 			in.log(it)
 		}
 	}
 	return err
+}
+
+// contain turns a panic into an error. Otherwise one mail would end the service at every start.
+func contain(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a fault in nightmail; please report it: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return work()
 }
 
 func (in *Intake) log(it *item) {
@@ -130,35 +121,4 @@ func (in *Intake) log(it *item) {
 	default:
 		in.Logger.Debug("mail taken in", "from", from, "action", it.decision.Action, "reason", it.decision.Reason, "job", it.job)
 	}
-}
-
-// sendReceipts plans the queue once for all new jobs.
-func (in *Intake) sendReceipts(tx *jobs.Tx, items []*item) error {
-	receipts := map[int64]reply.Receipt{}
-	for _, it := range items {
-		if it.job != 0 {
-			// Mails that made one job together get one receipt.
-			earlier, has := receipts[it.job]
-			receipts[it.job] = reply.Receipt{Question: it.note, Joined: it.joined && (!has || earlier.Joined), Withheld: it.withheld}
-		}
-	}
-	if !in.Receipts || len(receipts) == 0 {
-		return nil
-	}
-	status, err := tx.Status("", 0)
-	if err != nil {
-		return err
-	}
-	for _, job := range status.Jobs {
-		if receipt, ok := receipts[job.ID]; ok {
-			mail, err := in.Writer.Receipt(receipt, job)
-			if err != nil {
-				return err
-			}
-			if err := tx.Send(mail); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -30,12 +30,12 @@ type item struct {
 	// These are set by judge.
 	seen     bool
 	place    thread.Place
-	history  thread.Thread
 	audience thread.Audience
 	decision rules.Decision
 	note     thread.Note
 	spec     jobs.Spec
-	withheld int
+	// withheld counts the turns kept from the prompt for privacy, and repeats the sender's earlier same replies.
+	withheld, repeats int
 	// room is what a prompt could hold besides this mail, in tokens.
 	room int
 
@@ -44,8 +44,9 @@ type item struct {
 	joined, capped, bounced bool
 }
 
-func newItem(mail transport.Mail, now time.Time) *item {
-	it := &item{mail: mail, received: now}
+// parse reads the header.
+func (it *item) parse() {
+	mail := it.mail
 	if mail.Oversize {
 		it.message = message.ParseOversized(mail.Raw, mail.Size)
 	} else {
@@ -62,7 +63,6 @@ func newItem(mail transport.Mail, now time.Time) *item {
 	}
 	content.Write(body)
 	it.exact, it.content = exact[:], content.Sum(nil)
-	return it
 }
 
 // follows reports whether the mail may be in the thread of an earlier one, which must then be stored first.

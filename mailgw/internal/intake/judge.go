@@ -1,10 +1,8 @@
 package intake
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"runtime/debug"
 	"time"
 
 	"nightmail/internal/llm"
@@ -17,40 +15,29 @@ import (
 )
 
 // judge decides about a mail and changes nothing.
-func (in *Intake) judge(ctx context.Context, it *item) (err error) {
-	defer func() {
-		// Otherwise one mail would end the service at every start.
-		if cause := recover(); cause != nil {
-			in.Logger.Error("a mail could not be read; please report this", "uid", it.mail.UID, "panic", cause, "stack", string(debug.Stack()))
-			it.ignore("it could not be read")
-		}
-	}()
+func (in *Intake) judge(ctx context.Context, it *item) error {
 	m := it.message
-	err = in.Store.View(ctx, func(tx *jobs.Tx) (err error) {
+	var history thread.Thread
+	err := in.Store.View(ctx, func(tx *jobs.Tx) (err error) {
 		if err = it.checkSeen(tx); err != nil || it.seen {
 			return err
 		}
 		if it.place, err = thread.Locate(tx, m); err != nil {
 			return err
 		}
-		it.history, err = thread.Load(tx, it.place.Thread)
+		history, err = thread.Load(tx, it.place.Thread)
 		return err
 	})
 	if err != nil || it.seen {
 		return err
 	}
-	defer func() { it.history = thread.Thread{} }()
-
 	it.audience = in.audience(m)
-	if it.decision, err = rules.Decide(ctx, m, in.Policy, it.history.Facts(it.place, it.audience)); err != nil {
+	if it.decision, err = rules.Decide(ctx, m, in.Policy, history.Facts(it.place, it.audience)); err != nil {
 		return err
 	}
 	it.note = thread.NewNote(m, it.decision)
-	switch it.decision.Action {
-	case rules.Answer:
-		in.planJob(it)
-	case rules.Context:
-		answer.DropUnreadableImages(cmp.Or(in.Local, in.Remote), &it.note)
+	if it.decision.Action == rules.Answer {
+		in.planJob(it, history)
 	}
 	return nil
 }
@@ -70,7 +57,7 @@ func (in *Intake) audience(m *message.Message) thread.Audience {
 }
 
 // planJob sizes a question, and refuses one that no prompt could hold.
-func (in *Intake) planJob(it *item) {
+func (in *Intake) planJob(it *item, history thread.Thread) {
 	d, from := it.decision, it.message.From
 	backend, model := in.backend(d.Quick)
 	if d.Quick && in.Remote == nil {
@@ -78,7 +65,7 @@ func (in *Intake) planJob(it *item) {
 	}
 	answer.DropUnreadableImages(model, &it.note)
 
-	visible := it.history.Conversation(it.note.Readers())
+	visible := history.Conversation(it.note.Readers())
 	size := in.Answers.Measure(model, d.Effort, visible, thread.Mail{Note: it.note, Received: it.received})
 	if size.Alone > size.Limit {
 		it.refuse(fmt.Sprintf("it has %d tokens, and answer.max_prompt_tokens or the model allows %d", size.Alone, size.Limit),
@@ -87,7 +74,10 @@ func (in *Intake) planJob(it *item) {
 		return
 	}
 	it.room = size.Limit - size.Alone
-	it.withheld = len(it.history.Conversation(thread.Audience{from.Mailbox()})) - len(visible)
+	it.withheld = len(history.Conversation(thread.Audience{from.Mailbox()})) - len(visible)
+	if it.place.RepliesToBot && !d.Continue && len(d.Attachments) == 0 {
+		it.repeats = history.Repeats(it.note, it.received.Add(-limitPeriod))
+	}
 	it.spec = jobs.Spec{
 		From: from.Mailbox(), Subject: it.message.Subject, Backend: backend, Effort: d.Effort,
 		Deadline: in.deadline(it), PromptTokens: size.New, MaxTokens: in.Answers.MaxTokens,

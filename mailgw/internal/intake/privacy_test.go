@@ -96,7 +96,7 @@ func (o *office) write() {
 		mail.References = o.parents[o.random.IntN(len(o.parents))]
 	}
 	o.mails, o.parents, o.onMail[secret] = append(o.mails, mail), append(o.parents, mail.Chain()), on
-	err := o.intake.take(context.Background(), []transport.Mail{{Raw: []byte(mail.Delivered())}}, nil, func(*jobs.Tx) error { return nil })
+	err := (&run{Intake: o.intake}).take(context.Background(), []transport.Mail{{Raw: []byte(mail.Delivered())}}, func(*jobs.Tx) error { return nil })
 	mailtest.Must(o.t, err)
 }
 

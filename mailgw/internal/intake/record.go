@@ -12,6 +12,9 @@ import (
 	"nightmail/mailgw/internal/thread"
 )
 
+// start is what is kept of an ignored mail, so that strangers cannot fill the disk. The mailbox keeps all of it.
+func start(raw []byte) []byte { return raw[:min(len(raw), 64<<10)] }
+
 // record stores a judged mail and acts on it.
 func (in *Intake) record(tx *jobs.Tx, it *item) (err error) {
 	if err := it.checkSeen(tx); err != nil || it.seen {
@@ -23,6 +26,7 @@ func (in *Intake) record(tx *jobs.Tx, it *item) (err error) {
 	m := it.message
 	stored := jobs.Message{MessageID: m.ID, From: m.From.Mailbox(), Subject: m.Subject, Received: it.received, Raw: it.mail.Raw}
 	if it.decision.Action == rules.Ignore {
+		stored.Raw = start(stored.Raw)
 		stored.Digest, err = it.exact, recordBounce(tx, it)
 	} else {
 		err = in.act(tx, it)

@@ -82,5 +82,6 @@ func (l *urgentLane) look(ctx context.Context, unwanted func(uid uint32) bool) e
 	if mails, err = l.client.Fetch(ctx, mails[:fitting(mails)], urgentBytes); err != nil {
 		return err
 	}
-	return l.watcher.Sink.TakeUrgent(ctx, mails)
+	l.watcher.Sink.TakeUrgent(ctx, mails)
+	return nil
 }

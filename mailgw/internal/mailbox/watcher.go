@@ -26,7 +26,7 @@ type Sink interface {
 	// Take stores a batch, and its cursor in the transaction of the last mail.
 	Take(ctx context.Context, batch *Batch) error
 	// TakeUrgent is offered mail out of turn, while Take runs. It stores only what should not wait.
-	TakeUrgent(ctx context.Context, mails []transport.Mail) error
+	TakeUrgent(ctx context.Context, mails []transport.Mail)
 }
 
 // Watcher is set up by its fields, all of which are required.
@@ -52,12 +52,16 @@ var errDropped = errors.New("the connection was closed")
 // Run watches until the context ends, whatever fails meanwhile.
 func (w *Watcher) Run(ctx context.Context) {
 	trouble := fault.Tracker{Logger: w.Logger, Broken: "cannot take in mail; will keep trying", Mended: "taking in mail again"}
-	for {
+	for drops := 1; ; drops++ {
+		began := time.Now()
 		err := w.session(ctx, trouble.Worked)
 		if ctx.Err() != nil {
 			return
 		}
-		pause := time.Second
+		if time.Since(began) > time.Minute {
+			drops = 1
+		}
+		pause := fault.Pause(drops)
 		if !errors.Is(err, errDropped) {
 			pause = trouble.Failed(err)
 		}
@@ -82,14 +86,20 @@ func (w *Watcher) session(ctx context.Context, worked func()) error {
 	if err != nil {
 		return failed(err)
 	}
-	for {
+	for quiet := 1; ; quiet++ {
+		known := w.backlog.seen.UID
 		if err := w.sweep(ctx, client); err != nil {
 			return failed(err)
+		}
+		if w.backlog.seen.UID != known {
+			quiet = 1
 		}
 		if len(w.backlog.entries) == 0 {
 			worked()
 		}
-		if err := client.Wait(ctx, w.backlog.pause(w.Now(), w.Poll)); errors.Is(err, transport.ErrStalled) {
+		// Some servers do not announce mail that came just before IDLE, which is likeliest right after other mail.
+		pause := w.backlog.pause(w.Now(), fault.Doubling(time.Second, w.Poll, quiet))
+		if err := client.Wait(ctx, pause); errors.Is(err, transport.ErrStalled) {
 			return failed(err)
 		} else if err != nil {
 			return errDropped

@@ -63,13 +63,12 @@ func (s *sink) Take(_ context.Context, batch *Batch) error {
 	return nil
 }
 
-func (s *sink) TakeUrgent(_ context.Context, mails []transport.Mail) error {
+func (s *sink) TakeUrgent(_ context.Context, mails []transport.Mail) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	for _, m := range mails {
 		s.urgents = append(s.urgents, subject(m))
 	}
-	return nil
 }
 
 type rig struct {

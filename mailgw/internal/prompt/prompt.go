@@ -47,20 +47,23 @@ type Answer struct {
 func Messages(persona Persona, turns []Turn) []llm.Message {
 	messages := []llm.Message{llm.TextMessage(llm.System, persona.text())}
 	var day, subject string
+	var latest time.Time
 	for _, turn := range turns {
 		if turn.Answer != nil {
 			messages = append(messages, turn.Answer.message())
 			continue
 		}
-		var head strings.Builder
-		switch today := turn.Received.Format("Today is Monday, 2 January 2006."); {
-		case day == "":
-			messages = append(messages, llm.TextMessage(llm.System, today))
-			day = today
-		case day != today:
-			head.WriteString(today + "\n")
-			day = today
+		if turn.Received.After(latest) {
+			latest = turn.Received
 		}
+		var head strings.Builder
+		today := latest.Format("Today is Monday, 2 January 2006.")
+		if day == "" {
+			messages = append(messages, llm.TextMessage(llm.System, today))
+		} else if day != today {
+			head.WriteString(today + "\n")
+		}
+		day = today
 		head.WriteString("From: " + turn.author() + "\n")
 		if current := oneLine(turn.Subject); current != subject && current != "" {
 			head.WriteString("Subject: " + current + "\n")

@@ -36,6 +36,9 @@ func (w Writer) Receipt(r Receipt, job jobs.Job) (jobs.Outgoing, error) {
 	} else {
 		text = append(text, "Expect the answer around "+w.expected(job.Expected)+".")
 	}
+	if job.Note != "" {
+		text = append(text, "It is held up for now: "+Literal(job.Note)+".")
+	}
 	if job.Late {
 		text = append(text, "**I cannot meet the deadline** of "+w.moment(job.Deadline)+", but will answer as soon as I can.")
 	} else if !job.Deadline.IsZero() {

@@ -38,16 +38,21 @@ func (l *line[C]) use(ctx context.Context, work func(C) error) error {
 	if l.refusal != nil && l.now().Before(l.retry) {
 		return l.refusal
 	}
-	err := l.connect(ctx)
-	if err == nil {
-		err = work(l.client)
+	if l.idle != nil {
+		l.idle.Stop()
+	}
+	var none C
+	reused := l.client != none
+	err := l.attempt(ctx, work)
+	if reused && err != nil && !transport.AboutTheMail(err) {
+		// Servers end connections when they please, which is no failure yet.
+		err = l.attempt(ctx, work)
 	}
 	if err == nil {
 		l.refusal, l.refusals = nil, 0
 		l.idle = time.AfterFunc(linger, l.hangUp)
 		return nil
 	}
-	l.disconnect()
 	if errors.Is(err, transport.ErrLogin) {
 		l.refusals++
 		l.refusal, l.retry = err, l.now().Add(fault.LoginPause(l.refusals))
@@ -55,12 +60,15 @@ func (l *line[C]) use(ctx context.Context, work func(C) error) error {
 	return err
 }
 
-func (l *line[C]) connect(ctx context.Context) (err error) {
-	if l.idle != nil {
-		l.idle.Stop()
+func (l *line[C]) attempt(ctx context.Context, work func(C) error) (err error) {
+	var none C
+	if l.client == none {
+		if l.client, err = l.dial(ctx, l.server); err != nil {
+			return err
+		}
 	}
-	if l.client == *new(C) {
-		l.client, err = l.dial(ctx, l.server)
+	if err = work(l.client); err != nil {
+		l.disconnect()
 	}
 	return err
 }

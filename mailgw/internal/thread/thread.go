@@ -3,6 +3,8 @@
 package thread
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -65,9 +67,19 @@ func (t Thread) Questions(job int64) []Mail {
 	return slices.DeleteFunc(slices.Clone(t.Mails), func(m Mail) bool { return m.Job != job })
 }
 
-// Until gives the thread up to and with a mail.
-func (t Thread) Until(last Mail) Thread {
-	t.Mails = slices.DeleteFunc(slices.Clone(t.Mails), func(m Mail) bool { return m.ID > last.ID })
+// For gives the thread as a job reads it: up to its newest question, with the context that came before any
+// later question.
+func (t Thread) For(job int64) Thread {
+	end := 0
+	for i, m := range t.Mails {
+		if m.Job == job || m.Job == 0 && end == i {
+			end = i + 1
+		}
+	}
+	t.Mails, t.answers = t.Mails[:end], maps.Clone(t.answers)
+	if end > 0 {
+		t.answers[job] = jobs.Answer{Sources: []int64{t.Mails[end-1].ID}}
+	}
 	return t
 }
 
@@ -77,19 +89,32 @@ type Step struct {
 	Mail, Job int64
 }
 
+// inOrder moves each job's newest question behind the context that came while the job waited, so that the model
+// answers the question and not an aside. It also gives those questions by job.
+func (t Thread) inOrder() (mails []Mail, newest map[int64]int64) {
+	newest = map[int64]int64{}
+	for _, m := range t.Mails {
+		newest[m.Job] = m.ID
+	}
+	position := func(m Mail) int64 {
+		if sources := t.answers[m.Job].Sources; newest[m.Job] == m.ID && len(sources) > 0 {
+			return 2*max(m.ID, slices.Max(sources)) + 1
+		}
+		return 2 * m.ID
+	}
+	return slices.SortedStableFunc(slices.Values(t.Mails), func(a, b Mail) int { return cmp.Compare(position(a), position(b)) }), newest
+}
+
 // Conversation gives what the readers may see. An answer follows its question, whatever came in between, so that
 // a thread's prompt only ever grows at its end.
 //
 // An answer needs no look at its sources: its audience were all on each of them.
 func (t Thread) Conversation(readers Audience) []Step {
-	lastQuestion := map[int64]int64{}
-	for _, m := range t.Mails {
-		lastQuestion[m.Job] = m.ID
-	}
+	mails, newest := t.inOrder()
 	var steps []Step
-	for _, m := range t.Mails {
+	for _, m := range mails {
 		answer := t.answers[m.Job]
-		answered := lastQuestion[m.Job] == m.ID && answer.Finish != "" && Audience(answer.Audience).Includes(readers)
+		answered := newest[m.Job] == m.ID && answer.Finish != "" && Audience(answer.Audience).Includes(readers)
 		continued := slices.IndexFunc(steps, func(s Step) bool { return s.Job != 0 && s.Job == answer.Continues })
 		if answered && continued >= 0 {
 			steps[continued] = answerStep(m.Job, answer)
@@ -112,6 +137,16 @@ func answerStep(job int64, a jobs.Answer) Step {
 // Turn is the mail as the model reads it.
 func (m Mail) Turn() prompt.Turn {
 	return prompt.Turn{Name: m.From.Name, Address: m.From.Address, Subject: m.Topic, Received: m.Received, Body: m.Body, Images: m.Images}
+}
+
+// Repeats counts the questions since a time in which someone wrote the same text as in the note.
+func (t Thread) Repeats(note Note, since time.Time) (count int) {
+	for _, m := range t.Mails {
+		if m.Job != 0 && m.From == note.From && m.Text == note.Text && m.Received.After(since) {
+			count++
+		}
+	}
+	return count
 }
 
 // Facts tells the rules about the thread. Quotes are dropped only if everyone on the new mail has their source,

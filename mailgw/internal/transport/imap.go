@@ -11,6 +11,9 @@ import (
 	"github.com/emersion/go-sasl"
 )
 
+// pollWithoutIdle keeps commands quick on a server that cannot announce mail.
+const pollWithoutIdle = 10 * time.Second
+
 // IMAP is a logged-in connection, for one goroutine.
 type IMAP struct {
 	conn   *watchedConn
@@ -115,6 +118,9 @@ func (c *IMAP) Wait(ctx context.Context, interval time.Duration) error {
 	})
 	if err != nil {
 		return err
+	}
+	if idle == nil {
+		interval = min(interval, pollWithoutIdle)
 	}
 	select {
 	case <-c.changed:

@@ -25,6 +25,11 @@ var (
 	ErrUncertain = errors.New("no answer to the end of the mail")
 )
 
+// AboutTheMail tells those three from trouble with the connection or the account.
+func AboutTheMail(err error) bool {
+	return errors.Is(err, ErrPermanent) || errors.Is(err, ErrDeferred) || errors.Is(err, ErrUncertain)
+}
+
 // SMTP is a logged-in connection, for one goroutine. After an error from Send it can only be closed.
 type SMTP struct {
 	conn   *watchedConn
@@ -144,7 +149,7 @@ func (c *SMTP) address(from string, to []string, size int) ([]Rejection, error) 
 		if international || !needsUTF8(recipient) {
 			err = classify(c.client.Rcpt(recipient, nil))
 		}
-		if errors.Is(err, ErrPermanent) || errors.Is(err, ErrDeferred) {
+		if AboutTheMail(err) {
 			rejections = append(rejections, Rejection{recipient, err})
 		} else if err != nil {
 			return nil, err
