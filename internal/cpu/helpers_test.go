@@ -20,8 +20,13 @@ func newDevice(t testing.TB, kernels string, threads int) *Device {
 	return d
 }
 
+// eachSet runs a test on every kernel set, or with -short, which is for emulators, on the fastest.
 func eachSet(t *testing.T, test func(t *testing.T, kernels string)) {
-	for _, kernels := range Kernels() {
+	sets := Kernels()
+	if testing.Short() {
+		sets = sets[:1]
+	}
+	for _, kernels := range sets {
 		t.Run(kernels, func(t *testing.T) { test(t, kernels) })
 	}
 }
