@@ -21,7 +21,7 @@ type benchCommand struct {
 func (*benchCommand) Help() string {
 	return `Run it before the download. Without --model it writes up to 18 GB of synthetic weights at the real widths, and removes them. It takes a few minutes; leave the machine alone meanwhile.
 
-The cases are ` + strings.Join(bench.CaseNames(), ", ") + `. The last runs only when named.
+The cases are ` + strings.Join(bench.CaseNames(), ", ") + `. The last runs only when named. The first six are for an NVIDIA card, and take the place of the next five.
 
 Examples:
   nightmail bench --dir /mnt/ssd1 --dir /mnt/ssd2

@@ -75,6 +75,9 @@ func Run(ctx context.Context, opts Options) (_ *Report, err error) {
 		defer s.checkpoint.Store.Close()
 	}
 	for _, c := range chosen {
+		if len(opts.Cases) == 0 && !s.suits(c) {
+			continue
+		}
 		if err := s.runCase(ctx, c); err != nil {
 			return nil, fmt.Errorf("%s: %w", c.name, err)
 		}
@@ -88,7 +91,7 @@ func (s *session) setDefaults() {
 		s.Progress = io.Discard
 	}
 	if s.OpenDevice == nil {
-		s.OpenDevice = func() (compute.Device, error) { return cpu.New(cpu.Options{}) }
+		s.OpenDevice = openCPU
 	}
 	if len(s.Model) > 0 {
 		s.Drives = s.Model
@@ -97,6 +100,8 @@ func (s *session) setDefaults() {
 	}
 	s.Drives = slices.Clone(s.Drives)
 }
+
+func openCPU() (compute.Device, error) { return cpu.New(cpu.Options{}) }
 
 func (s *session) open(dirs []string, images bool) (err error) {
 	imageTokens := 0

@@ -3,7 +3,6 @@ package bench
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,26 +17,28 @@ const imageCase = "image"
 type benchCase struct {
 	name, title string
 	// slow cases run only when asked for.
-	slow  bool
-	setup setup
-	run   func(*session, *rig) ([]Figure, error)
+	slow bool
+	// On a card, hostOnly cases give way to cardCases, and hostTarget cases have no target.
+	hostOnly, hostTarget bool
+	setup                setup
+	run                  func(*session, *rig) ([]Figure, error)
 }
 
 func cases() []benchCase {
 	const gib = bytesize.GiB
-	return []benchCase{
-		{name: "resident", title: "Decode, everything resident", setup: setup{needs: allResident}, run: decodeResident},
-		{name: "experts", title: "Decode, experts streamed", setup: setup{budget: 10 * gib, needs: trunkResident}, run: decodeStreamingExperts},
-		{name: "packed", title: "Decode, trunk packed", setup: setup{budget: 7 * gib, needs: trunkPacked}, run: decodePacked},
-		{name: "trunk", title: "Decode, trunk streamed", setup: setup{budget: 3 * gib, needs: trunkStreamed}, run: decodeStreamingTrunk},
-		{name: "prefill", title: "Prefill of 256 tokens", setup: setup{budget: 10 * gib}, run: prefill},
-		{name: "batch", title: "Eight sequences in one pass", setup: setup{budget: 14 * gib, sequences: batchSize}, run: batch},
-		{name: "context", title: "Decode at position 8,192", setup: setup{sequences: 2, context: longPosition + caseContext}, run: longContext},
+	return append(cardCases(), []benchCase{
+		{name: "resident", title: "Decode, everything resident", hostOnly: true, setup: setup{needs: allResident}, run: decodeResident},
+		{name: "experts", title: "Decode, experts streamed", hostOnly: true, setup: setup{budget: 10 * gib, needs: trunkResident}, run: decodeStreamingExperts},
+		{name: "packed", title: "Decode, trunk packed", hostOnly: true, setup: setup{budget: 7 * gib, needs: trunkPacked}, run: decodePacked},
+		{name: "trunk", title: "Decode, trunk streamed", hostOnly: true, setup: setup{budget: 3 * gib, needs: trunkStreamed}, run: decodeStreamingTrunk},
+		{name: "prefill", title: "Prefill of 256 tokens", hostOnly: true, setup: setup{budget: 10 * gib}, run: prefill},
+		{name: "batch", title: "Eight sequences in one pass", hostTarget: true, setup: setup{budget: 14 * gib, sequences: batchSize}, run: batch},
+		{name: "context", title: "Decode at position 8,192", hostTarget: true, setup: setup{sequences: 2, context: longPosition + caseContext}, run: longContext},
 		{name: "prefetch", title: "Reading likely experts ahead", setup: setup{budget: 7 * gib, needs: expertsStreamed}, run: prefetch},
 		{name: "speculation", title: "Speculation on a quotation", setup: setup{budget: 10 * gib, sequences: 2}, run: speculation},
 		{name: "forecast", title: "The forecast, tried on another depth", run: checkForecast},
-		{name: imageCase, title: "A 1024 x 768 image", slow: true, run: encodeImage},
-	}
+		{name: imageCase, title: "A 1024 x 768 image", hostTarget: true, slow: true, run: encodeImage},
+	}...)
 }
 
 // CaseNames lists what Options.Cases may hold.
@@ -63,14 +64,17 @@ func (s *session) runCase(ctx context.Context, c benchCase) error {
 	s.say("%s", c.title)
 	result := Case{Name: c.name, Title: c.title}
 	err := s.measureCase(ctx, c, &result)
-	if why := skipped(""); errors.As(err, &why) {
-		result.Skipped, err = string(why), nil
+	if isSkipped(err) {
+		result.Skipped, err = err.Error(), nil
 	}
 	s.report.Cases = append(s.report.Cases, result)
 	return err
 }
 
 func (s *session) measureCase(ctx context.Context, c benchCase, result *Case) (err error) {
+	if !s.suits(c) {
+		return skipped("it is for another kind of back end")
+	}
 	switch c.name {
 	case "forecast":
 		c.setup, err = s.otherDepth()
@@ -89,6 +93,11 @@ func (s *session) measureCase(ctx context.Context, c benchCase, result *Case) (e
 	defer r.close()
 	result.MemoryBytes, result.Plan, result.Limits = r.plan.Budget, r.plan.String(), r.limits
 	result.Figures, err = c.run(s, r)
+	if c.hostTarget && s.limits.Card > 0 {
+		for i := range result.Figures {
+			result.Figures[i].AtLeast, result.Figures[i].AtMost = 0, 0
+		}
+	}
 	return err
 }
 

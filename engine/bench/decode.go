@@ -24,7 +24,8 @@ func (s *session) token(r *rig) (cost, error) {
 	if err != nil {
 		return cost{}, err
 	}
-	if r.checkpoint == s.checkpoint {
+	// Beside a card, the wait for the link would be mistaken for slow products.
+	if r.checkpoint == s.checkpoint && s.limits.Card == 0 {
 		s.computing.noteToken(r.plan, (s.model.TrunkBytes()+s.model.RoutedBytes())/costs[0].computing)
 	}
 	return costs[0], nil

@@ -44,7 +44,7 @@ func (s *session) rates(p plan.Plan, drives float64) forecast.Rates {
 	if isPacked(p) {
 		weights = cmp.Or(c.packed, weights)
 	}
-	return forecast.Rates{Weights: weights, FLOPs: cmp.Or(c.flops, 0.55*limits.FLOPs), Drives: drives}
+	return forecast.Rates{Weights: weights, FLOPs: cmp.Or(c.flops, 0.55*limits.FLOPs), Drives: drives, Link: limits.LinkBytesPerSecond}
 }
 
 // otherDepth sets up the model's first half, whose mix of work differs from all that was measured.

@@ -32,7 +32,7 @@ func (s *session) measureMachine(ctx context.Context) error {
 	if s.limits, err = decode.Limits(device, s.Memory); err != nil {
 		return err
 	}
-	s.report.Device, s.report.MemoryBytes = device.Info().Name, s.limits.Host
+	s.report.Device, s.report.MemoryBytes, s.report.CardBytes = device.Info().Name, s.limits.Host, s.limits.Card
 	if s.report.Limits, err = s.measureDevice(device); err != nil {
 		return err
 	}
@@ -57,6 +57,9 @@ func (s *session) measureDevice(device compute.Device) (limits Limits, err error
 	}
 	limits.FLOPs = m.MeasureFMAPeak()
 	limits.MemoryBytesPerSecond, err = m.MeasureMemoryRate(int(min(memoryProbeBytes, s.limits.Host/4)))
+	if l, ok := device.(link); ok && err == nil && device.Info().OwnBytes > 0 {
+		limits.LinkBytesPerSecond, err = l.MeasureLinkRate()
+	}
 	return limits, err
 }
 

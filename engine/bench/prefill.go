@@ -22,13 +22,7 @@ func prefill(s *session, r *rig) ([]Figure, error) {
 			touched[[2]int{layer, int(expert)}] = true
 		}
 	}
-	sequence, err := r.start(r.randomIDs(prefillTokens), 1)
-	var total cost
-	for err == nil && !sequence.Full() {
-		var pass cost
-		pass, err = r.step(sequence)
-		total = total.plus(pass, 1)
-	}
+	total, err := r.prefill(prefillTokens)
 	if err != nil {
 		return nil, err
 	}
@@ -41,6 +35,16 @@ func prefill(s *session, r *rig) ([]Figure, error) {
 		figures = append(figures, figure(total.bytes/1e9, "GB read", once/1e9, "each weight once").atMost(1.01))
 	}
 	return figures, nil
+}
+
+func (r *rig) prefill(tokens int) (total cost, _ error) {
+	sequence, err := r.start(r.randomIDs(tokens), 1)
+	for err == nil && !sequence.Full() {
+		var pass cost
+		pass, err = r.step(sequence)
+		total = total.plus(pass, 1)
+	}
+	return total, err
 }
 
 func encodeImage(_ *session, r *rig) ([]Figure, error) {

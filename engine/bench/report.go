@@ -13,6 +13,7 @@ import (
 type Report struct {
 	Device      string   `json:"device"`
 	MemoryBytes int64    `json:"memory_bytes"`
+	CardBytes   int64    `json:"card_bytes,omitempty"`
 	Limits      Limits   `json:"limits"`
 	Drives      []Drive  `json:"drives"`
 	Model       string   `json:"model"`
@@ -25,6 +26,8 @@ type Limits struct {
 	MemoryBytesPerSecond float64 `json:"memory_bytes_per_second"`
 	FLOPs                float64 `json:"fma_flops"`
 	DriveBytesPerSecond  float64 `json:"drive_bytes_per_second"`
+	// LinkBytesPerSecond is from host memory to a card, whose own memory is the one measured above.
+	LinkBytesPerSecond float64 `json:"link_bytes_per_second,omitempty"`
 }
 
 // Drive is one drive's rate of direct reads the size of an expert.
@@ -116,6 +119,9 @@ func (r *Report) String() string {
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(w, "Limits of %s, with %v of memory\n", r.Device, bytesize.Size(r.MemoryBytes))
 	fmt.Fprintf(w, "  memory\t%.1f GB/s\n  float32 FMA\t%.0f GFLOP/s\n", r.Limits.MemoryBytesPerSecond/1e9, r.Limits.FLOPs/1e9)
+	if r.CardBytes > 0 {
+		fmt.Fprintf(w, "  room on the card\t%v\n  link to the card\t%.1f GB/s\n", bytesize.Size(r.CardBytes), r.Limits.LinkBytesPerSecond/1e9)
+	}
 	for _, drive := range r.Drives {
 		fmt.Fprintf(w, "  drive %s\t%.2f GB/s\n", drive.Dir, drive.BytesPerSecond/1e9)
 	}
@@ -127,7 +133,7 @@ func (r *Report) String() string {
 			skips = append(skips, fmt.Sprintf("  Skipped %q: %s\n", c.Title, c.Skipped))
 		}
 		for _, f := range c.Figures {
-			fmt.Fprintf(w, "  %s\t%v\t%.3g %s\t%.3g, %s\t%.2f\t%s\n",
+			fmt.Fprintf(w, "  %s\t%v\t%.4g %s\t%.4g, %s\t%.2f\t%s\n",
 				c.Title, bytesize.Size(c.MemoryBytes), f.Value, f.Unit, f.Limit, f.Against, f.Ratio, f.verdict())
 		}
 	}

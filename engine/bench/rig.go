@@ -30,6 +30,8 @@ type skipped string
 
 func (s skipped) Error() string { return string(s) }
 
+func isSkipped(err error) bool { return errors.As(err, new(skipped)) }
+
 // rig is the model loaded under one budget.
 type rig struct {
 	ctx        context.Context
@@ -46,7 +48,9 @@ type rig struct {
 type setup struct {
 	// budget is the case's on the standard slice; another model gets the same share of its trunk. Zero is
 	// all there is.
-	budget             int64
+	budget int64
+	// card does the same for a card's memory.
+	card               int64
 	sequences, context int
 	// needs, if set, must hold of the plan.
 	needs func(plan.Plan) error
@@ -85,10 +89,14 @@ func (s *session) planFor(c *decode.Checkpoint, u setup) (plan.Plan, error) {
 		return p, skipped(err.Error())
 	}
 	share := forecast.New(c.Language).TrunkBytes() / forecast.New(k3.NewLanguage(&standardSlice().Text)).TrunkBytes()
-	if limits.Host = int64(float64(u.budget) * share); limits.Host < p.Budget {
-		if within, err := plan.Divide(needs, limits); err == nil {
-			p = within
-		}
+	if u.card != 0 {
+		limits.Card = min(limits.Card, int64(float64(u.card)*share))
+	}
+	if u.budget != 0 {
+		limits.Host = min(limits.Host, int64(float64(u.budget)*share))
+	}
+	if within, err := plan.Divide(needs, limits); err == nil {
+		p = within
 	}
 	if u.needs != nil {
 		err = u.needs(p)
@@ -138,15 +146,16 @@ type cost struct {
 	seconds float64
 	// computing is the part of the seconds that was not spent waiting for a drive.
 	computing float64
-	bytes     float64
+	// bytes were read from drives, and sent crossed the link to a card.
+	bytes, sent float64
 }
 
 func (c cost) plus(other cost, weight float64) cost {
-	return cost{c.seconds + weight*other.seconds, c.computing + weight*other.computing, c.bytes + weight*other.bytes}
+	return cost{c.seconds + weight*other.seconds, c.computing + weight*other.computing, c.bytes + weight*other.bytes, c.sent + weight*other.sent}
 }
 
 func (r *rig) step(sequences ...*decode.Sequence) (cost, error) {
-	begin, waited, read := time.Now(), r.runner.Waited(), r.checkpoint.Store.Stats().BytesRead
+	begin, waited, read, sent := time.Now(), r.runner.Waited(), r.checkpoint.Store.Stats().BytesRead, r.sent()
 	err := r.runner.Step(r.ctx, sequences)
 	took := time.Since(begin)
 	for _, s := range sequences {
@@ -154,7 +163,15 @@ func (r *rig) step(sequences ...*decode.Sequence) (cost, error) {
 	}
 	return cost{
 		took.Seconds(), (took - (r.runner.Waited() - waited)).Seconds(), float64(r.checkpoint.Store.Stats().BytesRead - read),
+		float64(r.sent() - sent),
 	}, err
+}
+
+func (r *rig) sent() int64 {
+	if l, ok := r.device.(link); ok {
+		return l.LinkBytes()
+	}
+	return 0
 }
 
 func (r *rig) stepper(sequences ...*decode.Sequence) func() (cost, error) {

@@ -16,6 +16,8 @@ type Rates struct {
 	FLOPs float64
 	// Drives is the bytes a second of all drives together.
 	Drives float64
+	// Link is the bytes a second from host memory to a card, or zero without one.
+	Link float64
 }
 
 // Resource is what limits the speed.
@@ -26,6 +28,7 @@ const (
 	Drives  Resource = "drives"
 	Memory  Resource = "memory"
 	Compute Resource = "arithmetic"
+	Link    Resource = "the link to the card"
 )
 
 // Model counts the weights that one position is multiplied by.
@@ -63,7 +66,22 @@ func (m Model) PromptFLOPs() float64 { return 2 * (m.serial + m.shared + m.route
 // Token predicts the seconds of one generated token.
 func (m Model) Token(p plan.Plan, r Rates) (float64, Resource) {
 	serial, overlapping := 2*(m.serial+m.head)/r.Weights, (2*m.shared+m.RoutedBytes())/r.Weights
-	return pass(serial, overlapping, m.RoutedBytes()*m.missShare(p)/r.Drives, float64(p.Streamed)/r.Drives, Memory)
+	serial, overlapping, work := m.overLink(p, r, serial, overlapping, m.RoutedBytes(), Memory)
+	return pass(serial, overlapping, m.RoutedBytes()*m.missShare(p)/r.Drives, float64(p.Streamed)/r.Drives, work)
+}
+
+// overLink stretches the parts of a pass to the time that their weights take to reach a card.
+func (m Model) overLink(p plan.Plan, r Rates, serial, overlapping, experts float64, work Resource) (float64, float64, Resource) {
+	if r.Link == 0 || p.ExpertsOnCard {
+		return serial, overlapping, work
+	}
+	// What is not on the card is spread evenly over the trunk.
+	sentShare := (plan.PackedShare*float64(p.Host.Stored) + float64(p.Streamed)) / m.TrunkBytes()
+	sendSerial, sendOverlapping := sentShare*2*(m.serial+m.head)/r.Link, (sentShare*2*m.shared+experts)/r.Link
+	if sendSerial+sendOverlapping > serial+overlapping {
+		work = Link
+	}
+	return max(serial, sendSerial), max(overlapping, sendOverlapping), work
 }
 
 // Prompt predicts the seconds to read a prompt.
@@ -74,8 +92,8 @@ func (m Model) Prompt(tokens int, p plan.Plan, r Rates) (seconds float64, bound 
 		experts := touched * float64(m.ExpertLayers()*m.Experts) * float64(m.ExpertBytes())
 		// With few rows each, the experts' products are limited by memory rather than by arithmetic.
 		routed := max(2*m.routed*rows/r.FLOPs, experts/r.Weights)
-		took, by := pass(2*m.serial*rows/r.FLOPs, 2*m.shared*rows/r.FLOPs+routed,
-			experts*m.missShare(p)/r.Drives, float64(p.Streamed)/r.Drives, Compute)
+		serial, overlapping, work := m.overLink(p, r, 2*m.serial*rows/r.FLOPs, 2*m.shared*rows/r.FLOPs+routed, experts, Compute)
+		took, by := pass(serial, overlapping, experts*m.missShare(p)/r.Drives, float64(p.Streamed)/r.Drives, work)
 		if seconds += took; first == 0 {
 			bound = by
 		}
