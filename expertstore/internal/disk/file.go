@@ -74,34 +74,27 @@ func (v *Vector) consume(n int) {
 
 // Read fills v from offset, using v up. The file may end after the first need bytes.
 func (f *File) Read(v *Vector, offset, need int64) error {
-	for need > 0 {
-		n, direct, err := f.readOnce(v, offset)
+	for reopened := false; need > 0; {
+		n, direct, err := f.readOnce(v, offset, need)
 		switch {
+		case err == nil:
+			v.consume(n)
+			offset, need = offset+int64(n), need-int64(n)
 		case errors.Is(err, unix.EINTR):
 		case errors.Is(err, unix.EINVAL) && direct:
 			f.reset(true)
-		case err != nil:
-			f.Close()
-			return err
 		default:
-			v.consume(n)
-			offset, need = offset+int64(n), need-int64(n)
-			if need > 0 && direct && n%Align != 0 {
-				f.Close()
-				return f.failure(io.ErrUnexpectedEOF)
+			// The descriptor may date from before the drive was unplugged and plugged in again.
+			if f.Close(); reopened {
+				return err
 			}
+			reopened = true
 		}
 	}
 	return nil
 }
 
-func (f *File) failure(err error) error {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return &fs.PathError{Op: "read", Path: f.path, Err: err}
-}
-
-func (f *File) readOnce(v *Vector, offset int64) (n int, direct bool, err error) {
+func (f *File) readOnce(v *Vector, offset, need int64) (n int, direct bool, err error) {
 	for f.mu.RLock(); !f.isOpen; f.mu.RLock() {
 		f.mu.RUnlock()
 		if err := f.open(); err != nil {
@@ -110,7 +103,7 @@ func (f *File) readOnce(v *Vector, offset int64) (n int, direct bool, err error)
 	}
 	defer f.mu.RUnlock()
 	direct = !f.Cached && !f.refused
-	if n, err = readVector(f.fd, v, offset); err == nil && n == 0 {
+	if n, err = readVector(f.fd, v, offset); err == nil && int64(n) < need && (n == 0 || direct && n%Align != 0) {
 		err = io.ErrUnexpectedEOF
 	}
 	if err != nil {

@@ -89,6 +89,9 @@ func (d *drive) neglected(now time.Time) bool {
 
 func (d *drive) start(worker int, p *Piece, now time.Time) {
 	if d.flyingBytes == 0 {
+		if now.Sub(d.progress) >= retryAfter {
+			d.recentBytes, d.recentSeconds = 0, 0
+		}
 		d.progress = now
 	}
 	d.flyingBytes += p.Length
@@ -101,7 +104,8 @@ func (d *drive) land(worker int, succeeded bool, now time.Time) {
 	d.flyingBytes -= bytes
 	if succeeded {
 		seconds := now.Sub(d.progress).Seconds()
-		keep := math.Exp(-max(float64(bytes)/rateBytes, seconds/rateSeconds))
+		// Counting the bytes that it should have read shows a sudden slowing at once.
+		keep := math.Exp(-max(float64(bytes)/rateBytes, seconds*d.stats.BytesPerSecond/rateBytes, seconds/rateSeconds))
 		d.recentBytes = d.recentBytes*keep + float64(bytes)
 		d.recentSeconds = d.recentSeconds*keep + seconds
 		if d.recentSeconds > 0 {
