@@ -44,4 +44,6 @@ func Example_laptop() {
 		fmt.Printf("%.2f tokens/s, %.0f s for 512 tokens\n", 1/token, prompt)
 	}
 	// Output:
+	// 0.67 tokens/s, 80 s for 512 tokens
+	// 0.55 tokens/s, 176 s for 512 tokens
 }

@@ -55,15 +55,16 @@ func Divide(m Model, limits Limits) (Plan, error) {
 	d.device.grow(&d.Rows, goodRows, m.Row, d.device.left/3)
 
 	// Comforts come out of what the trunk leaves, or, if it cannot fit anyway, out of a share.
-	spare := d.device.left - int64(packedHeadroom*float64(m.Trunk))
+	spare, rows := d.device.left-int64(packedHeadroom*float64(m.Trunk)), maxRows
 	if d.device.left < int64(PackedShare*float64(m.Trunk)) {
-		spare = d.device.left / 4
+		// Longer passes would save a long prompt less reading than their memory costs its answer.
+		spare, rows = d.device.left/4, maxRows/4
 		d.host.grow(&d.TrunkSlots, goodTrunkSlots, m.Slot, d.host.left/4)
 	}
 	if limits.Sequences == 0 {
 		d.device.grow(&d.Sequences, MaxAutoSequences, d.sequenceBytes(), spare/2)
 	}
-	d.device.grow(&d.Rows, min(maxRows, d.Sequences*d.Context), m.Row, spare/4)
+	d.device.grow(&d.Rows, min(rows, d.Sequences*d.Context), m.Row, spare/2)
 	d.host.grow(&d.ExpertSlots, 4*m.Chosen, m.Slot, min(spare/8, d.host.left/4))
 
 	d.placeWeights()
