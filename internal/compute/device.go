@@ -82,6 +82,8 @@ type Info struct {
 	HostBytes int64
 	// MaxHostBytes, if not zero, is the most that Alloc and AllocHost can usefully hold together.
 	MaxHostBytes int64
+	// PrefersPacked says that products of few rows are faster from Packed weights than from BF16.
+	PrefersPacked bool
 }
 
 // Memory is float32 memory that only its device can read.

@@ -87,6 +87,8 @@ func (d *Device) Info() compute.Info {
 		Name:      fmt.Sprintf("cpu (%s, %s)", d.kernels.Name, threads),
 		Numerics:  fmt.Sprintf("cpu-%s-%d", d.kernels.Name, numericsVersion),
 		HostBytes: int64(len(d.scratch.bytes)),
+		// Unpacking in registers takes less time than reading the bytes that it saves.
+		PrefersPacked: d.kernels.FusedRows[compute.Packed] > 0,
 	}
 }
 

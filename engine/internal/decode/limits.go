@@ -19,5 +19,5 @@ func Limits(device compute.Device, budget int64) (plan.Limits, error) {
 	if info.MaxHostBytes > 0 {
 		budget = min(budget, info.MaxHostBytes)
 	}
-	return plan.Limits{Host: budget, Card: info.OwnBytes, DeviceHost: info.HostBytes}, nil
+	return plan.Limits{Host: budget, Card: info.OwnBytes, DeviceHost: info.HostBytes, PreferPacked: info.PrefersPacked}, nil
 }
