@@ -41,7 +41,7 @@ func (a *attempt) closeThinking() {
 func (a *attempt) accept(progress llm.Progress) {
 	a.prefillLeft = progress.PrefillLeft
 	for _, token := range progress.Tokens {
-		if !a.responding && a.Cut == "" && a.thinkingTokens > 0 && a.Tokens == a.thinkingTokens {
+		if !a.responding && a.Cut == "" && a.thinkingTokens > 0 && a.Tokens >= a.thinkingTokens {
 			a.Cut, a.cutAt = CutByLength, a.Tokens
 		}
 		if a.responding = a.responding || token.Channel != llm.Thought; !a.responding {

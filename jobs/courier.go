@@ -41,10 +41,10 @@ const (
 
 // RunOutbox sends and files queued mail until the context ends. It retries with back-off for five days.
 func (s *Store) RunOutbox(ctx context.Context, transport Transport) {
-	sender := courier{store: s, transport: transport, state: mailPending, server: fault{log: s.log,
-		begins: "cannot send mail; it is kept and will be retried", cleared: "mail is being sent again"}}
-	filer := courier{store: s, transport: transport, state: mailUnfiled, server: fault{log: s.log,
-		begins: "cannot file a copy in Sent; it will be retried", cleared: "copies are being filed again"}}
+	sender := courier{store: s, transport: transport, state: mailPending, disk: s.diskFault,
+		server: newFault(s.log, "cannot send mail; it is kept and will be retried", "mail is being sent again")}
+	filer := courier{store: s, transport: transport, state: mailUnfiled, disk: s.diskFault,
+		server: newFault(s.log, "cannot file a copy in Sent; it will be retried", "copies are being filed again")}
 	var group sync.WaitGroup
 	group.Go(func() { sender.run(ctx, sender.send) })
 	group.Go(func() { filer.run(ctx, filer.file) })
@@ -68,7 +68,6 @@ type parcel struct {
 }
 
 func (c *courier) run(ctx context.Context, attempt func(context.Context, parcel) error) {
-	c.disk = fault{log: c.store.log, begins: "cannot update the outbox; is the disk full?", cleared: "the outbox works again"}
 	inHand, cancel := outlive(ctx, sendGrace)
 	defer cancel()
 	for ctx.Err() == nil {
@@ -81,10 +80,9 @@ func (c *courier) run(ctx context.Context, attempt func(context.Context, parcel)
 		case err != nil && ctx.Err() == nil:
 			c.disk.fail(err)
 			sleep(ctx, backoff(c.disk.failures, time.Minute), nil)
-		case wait > 0:
-			sleep(ctx, wait, changed)
-		default:
+		case err == nil:
 			c.disk.clear()
+			sleep(ctx, wait, changed)
 		}
 	}
 }

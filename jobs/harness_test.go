@@ -22,7 +22,11 @@ type office struct {
 	dir   string
 	store *Store
 
-	maxTokens int
+	// settle waits until nothing more can happen without time passing.
+	settle func()
+
+	maxTokens   int
+	temperature float64
 	// onPrompt, onReply and onSend, if set, may fail the call.
 	onPrompt func(Job, int) error
 	onReply  func(Job) error
@@ -40,7 +44,7 @@ func simulate(t *testing.T, test func(*testing.T, *office)) {
 }
 
 func newOffice(t *testing.T, dir string) *office {
-	o := &office{t: t, dir: dir}
+	o := &office{t: t, dir: dir, settle: synctest.Wait}
 	o.store = o.open(true)
 	// Simulated days would go mostly to polling.
 	o.store.poll = time.Minute
@@ -183,7 +187,7 @@ func (o *office) await(id int64) Job {
 	for limit := time.Now().Add(48 * time.Hour); time.Now().Before(limit); {
 		changed := o.store.queueChanged.next()
 		if o.job(id).ended() {
-			synctest.Wait()
+			o.settle()
 			return o.job(id)
 		}
 		sleep(context.Background(), time.Hour, changed)
@@ -195,7 +199,7 @@ func (o *office) await(id int64) Job {
 // wantMail checks the bodies of all that has been sent.
 func (o *office) wantMail(bodies ...string) {
 	o.t.Helper()
-	synctest.Wait()
+	o.settle()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var got []string
@@ -215,7 +219,7 @@ func (o *office) Prompt(ctx context.Context, job Job, model llm.Model, limit int
 		}
 	}
 	prompt = Prompt{Audience: []string{job.From}, Details: []byte("details"), Request: llm.Request{
-		Messages: []llm.Message{llmSystem()}, SharedMessages: 1, MaxTokens: o.maxTokens}}
+		Messages: []llm.Message{llmSystem()}, SharedMessages: 1, MaxTokens: o.maxTokens, Temperature: o.temperature}}
 	err = o.store.View(ctx, func(tx *Tx) error { return addThread(tx, job, &prompt) })
 	for messages := &prompt.Request.Messages; limit > 0 && len(*messages) > 2; *messages = slices.Delete(*messages, 1, 2) {
 		if count, _ := model.CountTokens(prompt.Request); count <= limit {

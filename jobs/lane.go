@@ -54,9 +54,9 @@ func newLane(w *Worker, backend Backend) *lane {
 	return &lane{
 		Worker: w, backend: backend, model: w.model(backend),
 		open: map[int64]*attempt{}, setbacks: map[int64]*setback{}, lastWork: time.Now(),
-		disk:   w.diskFault(),
-		engine: &fault{log: log, begins: "the model failed; the job is kept and will be retried", cleared: "the model works again"},
-		saving: &fault{log: log, begins: "cannot save a snapshot; an interruption will cost a longer replay", cleared: "snapshots are being saved again"},
+		disk:   new(w.store.diskFault),
+		engine: new(newFault(log, "a job met an error; it is kept and will be retried", "jobs are running again")),
+		saving: new(newFault(log, "cannot save a snapshot; an interruption will cost a longer replay", "snapshots are being saved again")),
 	}
 }
 

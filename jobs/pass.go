@@ -30,6 +30,11 @@ func (l *lane) pass(ctx, saving context.Context) {
 		for _, a := range batch {
 			l.stumble(ctx, a, err, false)
 		}
+		if ctx.Err() == nil && !errors.Is(err, errStale) {
+			for _, waiting := range l.open {
+				l.close(waiting) // A failed device takes their state with it.
+			}
+		}
 		return
 	}
 	l.measure(took, progress)

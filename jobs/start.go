@@ -21,7 +21,11 @@ func (l *lane) start(ctx context.Context, job *Job) *attempt {
 		return nil
 	}
 	l.backlog.served[a.From] = l.store.now()
-	if err := l.openSequence(ctx, a, request); err != nil {
+	if request, err = l.requestFor(ctx, a, request); err != nil {
+		l.stumble(ctx, a, err, true)
+		return nil
+	}
+	if err := l.openSequence(ctx, a, *request); err != nil {
 		l.stumble(ctx, a, err, false)
 		return nil
 	}
@@ -61,28 +65,32 @@ func (l *lane) claim(tx *Tx, a *attempt) (*llm.Request, error) {
 	return request, err
 }
 
-func (l *lane) openSequence(ctx context.Context, a *attempt, request *llm.Request) (err error) {
-	if a.direct {
+// requestFor gives what an attempt is to run.
+func (l *lane) requestFor(ctx context.Context, a *attempt, frozen *llm.Request) (*llm.Request, error) {
+	switch {
+	case a.direct:
 		if a.call = l.calls.get(a.ID); a.call == nil {
-			return errAbandoned
+			return nil, errAbandoned
 		}
-		request = &a.call.request
+		return &a.call.request, nil
+	case a.crashes >= setAsideAfter:
+		return nil, errCrashes
+	case frozen == nil:
+		return l.freeze(ctx, a)
 	}
-	if a.crashes >= setAsideAfter {
-		return errCrashes
-	}
-	if request == nil {
-		if request, err = l.freeze(ctx, a); err != nil {
-			return err
-		}
-	}
+	// Less memory since then may have shortened the context.
+	a.MaxTokens = l.limit(frozen, a.PromptTokens, a.inherited, a.MaxTokens)
+	return frozen, nil
+}
+
+func (l *lane) openSequence(ctx context.Context, a *attempt, request llm.Request) (err error) {
 	resume := llm.Resume{Tokens: a.ids}
 	if l.fact.Machine.Steerable {
 		resume.Snapshots = l.store.snapshots(l.options.SnapshotBudget).Offers(a.Thread, func(path string, err error) {
 			l.store.log.Warn("a snapshot is damaged; its tokens are replayed instead", "job", a.ID, "file", path, "error", err)
 		})
 	}
-	if a.sequence, err = l.model.Start(ctx, *request, resume); err != nil {
+	if a.sequence, err = l.model.Start(ctx, request, resume); err != nil {
 		return err
 	}
 	a.thinkingTokens, a.written = request.ThinkingTokens, time.Now()

@@ -51,6 +51,8 @@ type Store struct {
 	poll time.Duration
 
 	queueChanged, outboxChanged signal
+	// diskFault is copied by each goroutine that writes.
+	diskFault fault
 }
 
 // Open opens or creates the data in dir, private to the user, and migrates it to this release.
@@ -63,6 +65,8 @@ func Open(ctx context.Context, dir string, options Options) (_ *Store, err error
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
 	}
+	s.diskFault = newFault(s.log, "cannot write to the database in "+dir+"; work waits, and goes on once there is free space",
+		"the database can be written again")
 	if _, err := os.Stat(filepath.Join(dir, databaseFile)); err != nil && options.Existing {
 		return nil, err
 	}

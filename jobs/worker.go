@@ -61,7 +61,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := w.store.snapshots(w.options.SnapshotBudget).Tidy(); err != nil {
 		w.store.log.Warn("cannot tidy the snapshots", "error", err)
 	}
-	if err := w.store.insist(ctx, w.diskFault(), (*Tx).recoverJobs); err != nil {
+	if err := w.store.insist(ctx, new(w.store.diskFault), (*Tx).recoverJobs); err != nil {
 		return nil // The context has ended.
 	}
 	close(w.recovered)
@@ -78,11 +78,6 @@ func (w *Worker) Run(ctx context.Context) error {
 
 func (w *Worker) model(backend Backend) llm.Model {
 	return map[Backend]llm.Model{Local: w.options.Local, Remote: w.options.Remote}[backend]
-}
-
-func (w *Worker) diskFault() *fault {
-	return &fault{log: w.store.log, cleared: "the database can be written again",
-		begins: "cannot write to the database in " + w.store.dir + "; work waits, and goes on once there is free space"}
 }
 
 // recoverJobs counts a crash against each job that the last process died over, and drops the jobs whose

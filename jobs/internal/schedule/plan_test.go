@@ -82,7 +82,7 @@ func TestNobodyRidesAlongAtTheCostOfADeadline(t *testing.T) {
 
 func TestSpeedFollowsAMachineThatSlowsDownInABatch(t *testing.T) {
 	speed := machine(4).Speed
-	for range 100 {
+	for range 400 {
 		speed.ObservePass(40, 4, 4, 0)
 	}
 	if alone, batched := speed.TokensPerSecond(1), speed.TokensPerSecond(4); alone > 0.11 || math.Abs(batched-0.025) > 0.002 {

@@ -18,7 +18,7 @@ type mean struct {
 }
 
 func (m *mean) add(sum, weight float64) {
-	const memory = 0.95
+	const memory = 0.98
 	m.Sum, m.Weight = m.Sum*memory+sum, m.Weight*memory+weight
 }
 
