@@ -4,6 +4,7 @@ package postoffice
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
@@ -15,7 +16,6 @@ import (
 	"net"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -66,7 +66,9 @@ type Office struct {
 
 	closers []io.Closer
 	serving sync.WaitGroup
-	closing atomic.Bool
+	// running ends when Close is called.
+	running context.Context
+	stop    context.CancelFunc
 }
 
 // Start opens the mail store and listens. The caller must Close the result.
@@ -76,6 +78,7 @@ func Start(options Options) (*Office, error) {
 		return nil, err
 	}
 	o := &Office{BotPassword: rand.Text(), Store: store, logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), now: options.Now}
+	o.running, o.stop = context.WithCancel(context.Background())
 	if o.now == nil {
 		o.now = time.Now
 	}
@@ -106,6 +109,8 @@ func (o *Office) start(options Options) error {
 	o.CertificateSHA256 = hex.EncodeToString(fingerprint[:])
 	tlsConfig := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
 
+	o.sweep()
+	o.serving.Go(o.sweepHourly)
 	if options.ImplicitTLS {
 		imapListener, smtpListener = tls.NewListener(imapListener, tlsConfig), tls.NewListener(smtpListener, tlsConfig)
 	}
@@ -144,7 +149,7 @@ type server interface {
 func (o *Office) serve(s server, listener net.Listener) {
 	o.closers = append(o.closers, s)
 	o.serving.Go(func() {
-		if err := s.Serve(listener); err != nil && !o.closing.Load() {
+		if err := s.Serve(listener); err != nil && o.running.Err() == nil {
 			o.logger.Error("the post office stopped listening", "address", listener.Addr(), "error", err)
 		}
 	})
@@ -152,7 +157,7 @@ func (o *Office) serve(s server, listener net.Listener) {
 
 // Close drops all connections. Mail that was accepted is on disk.
 func (o *Office) Close() error {
-	o.closing.Store(true)
+	o.stop()
 	for _, closer := range o.closers {
 		// A server closes its listener a second time, and says so.
 		_ = closer.Close()
@@ -163,7 +168,7 @@ func (o *Office) Close() error {
 
 // fault logs a failure that is the server's own.
 func (o *Office) fault(err error) {
-	if !o.closing.Load() {
+	if o.running.Err() == nil {
 		o.logger.Error("the post office failed at a request", "error", err)
 	}
 }

@@ -4,12 +4,16 @@ import (
 	"fmt"
 	"net"
 	"net/textproto"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/emersion/go-sasl"
 	"github.com/emersion/go-smtp"
+
+	"nightmail/internal/postoffice/mailstore"
 )
 
 const (
@@ -131,6 +135,29 @@ func TestBusyPortNamesTheKey(t *testing.T) {
 	first := open(t, Options{})
 	_, err := Start(Options{Dir: t.TempDir(), Bot: bot, SMTPListen: first.SMTPAddress})
 	wantError(t, err, "postoffice.smtp_listen")
+}
+
+func TestOnlyTheBotsReadMailIsSwept(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	office := open(t, Options{Dir: dir})
+	inbox := func(user string) mailstore.Folder {
+		return must(office.Store.Folder(must(office.Store.User(user)), mailstore.Inbox))
+	}
+	old, read := time.Now().Add(-botKeeps-time.Minute), mailstore.Flags{mailstore.Seen}
+	must(office.Store.Put([]byte("shared"), old, mailstore.Destination{Folder: inbox(bot), Flags: read}, mailstore.Destination{Folder: inbox(alice), Flags: read}))
+	must(office.Store.Put([]byte("unread"), old, mailstore.Destination{Folder: inbox(bot)}))
+	must(office.Store.Put([]byte("recent"), time.Now(), mailstore.Destination{Folder: inbox(bot), Flags: read}))
+	must(office.Store.Put([]byte("erased"), old, mailstore.Destination{Folder: inbox(bot), Flags: read}))
+	check(t, office.Close())
+
+	office = open(t, Options{Dir: dir})
+	left := must(office.Store.Changes(inbox(bot), 0)).Messages
+	if len(left) != 2 || left[0].UID != 2 || left[1].UID != 3 || string(must(office.Store.Raw(inbox(alice), 1))) != "shared" {
+		t.Errorf("the bot has %+v", left)
+	}
+	check(t, office.Close())
+	wantText(t, "the file", string(must(os.ReadFile(filepath.Join(dir, mailstore.FileName)))), "unread", "!erased")
 }
 
 func TestBotFollowsItsAddressButTakesNobodys(t *testing.T) {

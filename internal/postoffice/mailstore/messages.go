@@ -165,6 +165,28 @@ func (s *Store) Expunge(folder Folder, uids []uint32) error {
 	})
 }
 
+// DropRead removes a user's mail that has been read, and came before a time.
+func (s *Store) DropRead(user User, before time.Time) error {
+	folders, err := s.Folders(user)
+	if err != nil {
+		return err
+	}
+	return s.write(func(tx *sql.Tx) error {
+		for _, folder := range folders {
+			old, err := sqlite.Collect(tx, scanMessage, selectMessages+"AND received < ?", folder.ID, before.Unix())
+			for i := 0; i < len(old) && err == nil; i++ {
+				if old[i].Flags.Has(Seen) {
+					err = remove(tx, folder, old[i])
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 func remove(tx *sql.Tx, folder Folder, m Message) error {
 	_, err := tx.Exec(`
 		DELETE FROM messages WHERE folder = ?1 AND uid = ?2;
