@@ -1,6 +1,12 @@
 package tex
 
-import "testing"
+import (
+	"html"
+	"regexp"
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
 
 func TestText(t *testing.T) {
 	for latex, want := range map[string]string{
@@ -44,4 +50,18 @@ func TestHTML(t *testing.T) {
 	if _, got := Render(`e^{i\pi} < \vec{\mathbf v}_\text{<p>} \\ 2`); got != want {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
+}
+
+func FuzzRender(f *testing.F) {
+	f.Add(`\left(\frac{\hat<}{\sqrt[<]&}\right.^\text{<$a$} \not\in \unknown{"}`)
+	f.Add(`\begin{array}{c}a&\overset{>}\\[1]\mathbf{b+\mathbb R}\over2{,}000\end{array}`)
+	ownTags := regexp.MustCompile(`</?(i|b|sub|sup|br)>`)
+	f.Fuzz(func(t *testing.T, latex string) {
+		latex = strings.ToValidUTF8(latex, "")
+		text, markup := Render(latex)
+		rest := ownTags.ReplaceAllString(markup, "")
+		if !utf8.ValidString(text+markup) || html.EscapeString(html.UnescapeString(rest)) != rest {
+			t.Errorf("got %q and %q", text, markup)
+		}
+	})
 }
