@@ -10,6 +10,7 @@ import (
 
 	"nightmail/internal/config"
 	"nightmail/internal/postoffice"
+	"nightmail/internal/web"
 	"nightmail/jobs"
 )
 
@@ -52,6 +53,7 @@ type service struct {
 	work   jobs.WorkerOptions
 	worker *jobs.Worker
 	office *postoffice.Office
+	web    *web.Server
 
 	// tasks run side by side until their context ends. closers run afterwards, the last one first.
 	tasks   []func(context.Context) error
@@ -67,9 +69,11 @@ func openService(ctx context.Context, cfg *config.Config, log *slog.Logger) (*se
 	for _, step := range []func(context.Context) error{
 		s.openStore, // First, since it turns a second serve away.
 		s.openEngine,
+		s.openRemote,
 		s.openPostOffice,
 		s.openGateway,
 		s.openWorker,
+		s.openHTTP,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.close())

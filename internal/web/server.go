@@ -74,4 +74,9 @@ func (s *Server) Serve(ctx context.Context) error {
 }
 
 // Close releases the port of a server that never got to Serve. After Serve it does nothing.
-func (s *Server) Close() { _ = s.listener.Close() }
+func (s *Server) Close() error {
+	if err := s.listener.Close(); !errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	return nil
+}

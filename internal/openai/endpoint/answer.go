@@ -83,7 +83,8 @@ func (w *eventWriter) keepAlive(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-time.After(keepAliveEvery):
-			w.write(": keep-alive\n\n")
+			// Some clients choke on an event without data, and others' timeouts count only chunks.
+			w.write(": keep-alive\n" + w.chunk(openai.Message{}, nil))
 		}
 	}
 }

@@ -151,6 +151,12 @@ func (m *Model) pauseLeft() time.Duration {
 	return time.Until(m.pausedUntil)
 }
 
+// LoadKey fetches the API key now, so that a mistake shows at the start rather than at the first question.
+func (m *Model) LoadKey(ctx context.Context) error {
+	_, err := m.apiKey(ctx)
+	return err
+}
+
 // apiKey keeps the key, since a command that prints it may ask the owner to unlock a password manager.
 func (m *Model) apiKey(ctx context.Context) (string, error) {
 	m.keyLock.Lock()

@@ -70,7 +70,7 @@ func (e *serverError) Error() string {
 	case e.status < http.StatusBadRequest:
 		cure = "; redirects are not followed, so write the final address in remote.url"
 	case aboutImages.MatchString(e.message):
-		cure = "; the remote model takes no images, so ask again without them"
+		cure = "; the remote model takes no images, so ask again without them, or set answer.images = false"
 	}
 	// Some servers quote the whole request back.
 	return fmt.Sprintf("the remote server answered %d %s: %.300q%s", e.status, http.StatusText(e.status), strings.TrimSpace(e.message), cure)
