@@ -32,7 +32,7 @@ func Plan(shards []File, drives []Drive, room []float64, copies int) (*Manifest,
 	speeds, limits := make([]float64, len(drives)), make([]float64, len(drives))
 	for i, drive := range drives {
 		// The margin absorbs the rounding to whole stripes.
-		speeds[i], limits[i] = max(drive.BytesPerSecond, 1), min(1, max(room[i]*0.995, 1e-9))
+		speeds[i], limits[i] = max(drive.BytesPerSecond, 1), min(1, max(room[i]-0.003, 1e-9))
 	}
 	if sum(limits) < float64(copies) {
 		speeds, limits = limits, slices.Repeat([]float64{1}, len(drives))
