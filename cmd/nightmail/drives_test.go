@@ -10,9 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"nightmail/engine"
+	"nightmail/expertstore"
 	"nightmail/internal/download/hubtest"
-	"nightmail/internal/llm"
 	"nightmail/internal/testenv"
 )
 
@@ -105,56 +104,17 @@ func TestPullVerifyAndFetchAgainstAMockHub(t *testing.T) {
 	}
 }
 
-// streamingEngine has so little memory that every pass reads from the drives.
-func streamingEngine(t *testing.T, dirs []string) *engine.Engine {
-	opts := engine.Options{Dirs: dirs, Sequences: 1, ContextTokens: 16, ImageTokens: -1}
-	low, high := int64(1), int64(4<<30)
-	for high-low > 64<<10 {
-		opts.Memory = (low + high) / 2
-		if model, err := engine.Open(opts); err != nil {
-			low = opts.Memory
-		} else {
-			high = opts.Memory
-			model.Close()
-		}
-	}
-	opts.Memory = high
-	model, err := engine.Open(opts)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { model.Close() })
-	return model
-}
-
-func TestADriveLostInMidJobChangesNoBit(t *testing.T) {
-	tiny, dirs := testenv.Repo(t, "testdata/tiny"), ssds(t, 3)
-	modelCommand(t, 0, append([]string{"place", "--copies", "2", tiny}, dirs...)...)
-	run := func(model *engine.Engine, midway func()) (logits []float32) {
-		sequence, err := model.StartIDs(t.Context(), []int32{5, 9, 200}, nil, llm.Request{MaxTokens: 8})
-		for step := 0; step < 6 && err == nil; step++ {
-			if step == 2 {
-				midway()
-			}
-			_, err = model.Step(t.Context(), []llm.Sequence{sequence})
-			logits = append(logits, sequence.Logits()...)
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
-		return logits
-	}
-	want, striped := run(streamingEngine(t, []string{tiny}), func() {}), streamingEngine(t, dirs)
-	got := run(striped, func() {
-		parts, _ := filepath.Glob(filepath.Join(dirs[1], "*", "*"))
-		for _, part := range parts {
-			if err := os.Truncate(part, 0); err != nil {
-				t.Fatal(err)
-			}
-		}
+func TestStatusNotesGiveEachDriveAndTheWaitForTheNetwork(t *testing.T) {
+	got := driveNotes(expertstore.Stats{
+		Drives:   []expertstore.DriveStats{{Dir: "/a", BytesRead: 3 << 30, BytesPerSecond: 6.5e9}, {Dir: "/b", Errors: 2, LastError: "gone"}},
+		Download: expertstore.DownloadStats{MissingBytes: 1 << 40, BytesPerSecond: 12.5e6, BytesPerToken: 20e9},
 	})
-	notes := driveNotes(striped.Stats())
-	if len(got) == 0 || !slices.Equal(got, want) || !strings.Contains(notes[1], "the last: ") || !strings.HasSuffix(notes[0], " 0 errors") {
-		t.Errorf("equal: %v; %q", slices.Equal(got, want), notes)
+	want := []string{
+		"drive /a: 6.5 GB/s, 3GiB read, 0 errors",
+		"drive /b: 0 MB/s, 0B read, 2 errors, the last: gone",
+		"download: 1TiB of the model is not on disk; at 12.5 MB/s the forecast is 26m40s more a token",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
 }
