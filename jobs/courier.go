@@ -189,7 +189,9 @@ func (c *courier) file(ctx context.Context, mail parcel) error {
 			return c.record(ctx, `UPDATE outbox SET due = ? WHERE id = ? AND state = 'unfiled'`, c.nextAttempt(mail), mail.id)
 		}
 	}
-	return c.record(ctx, `UPDATE outbox SET state = 'sent' WHERE id = ? AND state = 'unfiled'`, mail.id)
+	// Only an answer is ever sent again. Other mail may list people's subjects, so its text is not kept.
+	return c.record(ctx, `UPDATE outbox SET state = 'sent' WHERE id = ?1 AND state = 'unfiled';
+		DELETE FROM outbox_bodies WHERE mail = ?1 AND ?2`, mail.id, mail.Kind != KindAnswer)
 }
 
 // record stores an attempt's outcome. It insists, since a success that is not recorded would be repeated.

@@ -177,7 +177,7 @@ func (m slowSaver) Step(ctx context.Context, sequences []llm.Sequence) ([]llm.Pr
 func (slowSequence) Save(w io.Writer) (err error) {
 	for i := 0; i < 1000 && err == nil; i++ {
 		time.Sleep(100 * time.Millisecond)
-		_, err = w.Write(make([]byte, 1<<17))
+		_, err = w.Write(make([]byte, 1<<16))
 	}
 	return err
 }

@@ -77,7 +77,8 @@ func TestVanishedDriveHoldsTheQueueUntilItIsBack(t *testing.T) {
 		first, second := o.ask(Spec{}, "60 20"), o.ask(Spec{From: "bob"}, "60 20")
 		time.Sleep(30 * time.Second)
 		gone.Store(true)
-		time.Sleep(5 * time.Hour)
+		time.Sleep(2 * time.Hour)
+		o.suspend(48 * time.Hour)
 		if job := o.job(first); job.State != Queued || !strings.Contains(job.Note, "/ssd2/k3") {
 			t.Errorf("%+v", job)
 		}
@@ -106,6 +107,8 @@ func TestAJobsOwnFaultDoesNotHoldUpOthers(t *testing.T) {
 		if job := o.await(o.ask(Spec{Backend: Remote}, "fine")); job.Finished.Sub(began) > time.Second {
 			t.Errorf("%+v", job)
 		}
+		time.Sleep(2 * time.Hour)
+		o.suspend(21 * time.Hour)
 		if job := o.await(cursed); job.State != Failed || job.Finished.Sub(began) < giveUpOnJob {
 			t.Errorf("%+v", job)
 		}

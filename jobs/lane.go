@@ -44,9 +44,11 @@ type lane struct {
 	published time.Time
 
 	disk, engine, saving *fault
-	lastWork             time.Time
-	rested               bool
-	allowSleep           func()
+	lastComplaint        string
+
+	lastWork   time.Time
+	rested     bool
+	allowSleep func()
 }
 
 func newLane(w *Worker, backend Backend) *lane {
@@ -55,7 +57,7 @@ func newLane(w *Worker, backend Backend) *lane {
 		Worker: w, backend: backend, model: w.model(backend),
 		open: map[int64]*attempt{}, setbacks: map[int64]*setback{}, lastWork: time.Now(),
 		disk:   new(w.store.diskFault),
-		engine: new(newFault(log, "a job met an error; it is kept and will be retried", "jobs are running again")),
+		engine: new(newFault(log, "the model cannot run; its jobs are kept and will be retried", "the model runs again")),
 		saving: new(newFault(log, "cannot save a snapshot; an interruption will cost a longer replay", "snapshots are being saved again")),
 	}
 }
@@ -207,9 +209,12 @@ func (l *lane) setState(ctx context.Context, a *attempt, state State) bool {
 	if a.State == state {
 		return true
 	}
-	a.State = state
-	err := l.store.insist(ctx, l.disk, func(tx *Tx) error { return tx.saveProgress(a.Job) })
-	if errors.Is(err, errStale) {
+	changed := *a.Job
+	changed.State = state
+	err := l.store.insist(ctx, l.disk, func(tx *Tx) error { return tx.saveProgress(&changed) })
+	if err == nil {
+		a.State = state
+	} else if errors.Is(err, errStale) {
 		l.close(a)
 	}
 	return err == nil
@@ -228,12 +233,10 @@ func (l *lane) parkAll(ctx context.Context) {
 
 // park closes a queued job's sequence, and saves what it would otherwise have to replay.
 func (l *lane) park(ctx context.Context, a *attempt) {
-	if a.unsaved == 0 || l.save(ctx, a, a.owner()) {
-		l.close(a)
-		return
+	if a.unsaved > 0 && !l.save(ctx, a, a.owner()) {
+		l.requeue(ctx, a, "") // The forecast must count the replay.
 	}
 	l.close(a)
-	a.prefillLeft = a.PromptTokens + a.Tokens
 }
 
 func (l *lane) close(a *attempt) {

@@ -60,7 +60,7 @@ func TestUnsendableAnswerIsKeptAndCanBeSentLater(t *testing.T) {
 				o.serveLocal(slowModel())
 				id := o.await(o.ask(Spec{}, "hello")).ID
 				for o.job(id).Delivery == "pending" {
-					time.Sleep(time.Second)
+					time.Sleep(3 * o.store.poll)
 					o.suspend(longestRetry)
 				}
 				job := o.job(id)

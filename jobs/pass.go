@@ -160,6 +160,6 @@ func (l *lane) journal(ctx context.Context, going []*attempt) {
 	}
 	for _, a := range stale {
 		l.close(a)
-		l.stale = nil
+		l.store.queueChanged.raise()
 	}
 }

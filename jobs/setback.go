@@ -32,8 +32,10 @@ var errCrashes = errors.New("it stopped the service again and again, so it was s
 // setback is a job's run of failures. A nil one is none.
 type setback struct {
 	failures, overflows int
-	since, until        time.Time
-	limit               int
+	// since is by the wall clock, and until by the monotonic one.
+	since, until time.Time
+	// limit bounds its prompt after an overflow.
+	limit int
 }
 
 func (s *setback) holds(now time.Time) bool { return s != nil && now.Before(s.until) }
@@ -47,17 +49,18 @@ func (s *setback) promptLimit() int {
 
 // progressed ends a job's run of failures.
 func (l *lane) progressed(a *attempt) {
-	if s := l.setbacks[a.ID]; s != nil || len(l.setbacks) == 0 {
+	if l.setbacks[a.ID] != nil {
 		delete(l.setbacks, a.ID)
-		l.engine.clear()
+		l.lastComplaint = ""
 	}
+	l.engine.clear()
 }
 
 // stumble closes an attempt that met an error, and decides whether its job waits, starts again or fails.
 // own says that the error was this sequence's alone, and so no reason to hold back others.
 func (l *lane) stumble(ctx context.Context, a *attempt, cause error, own bool) {
 	l.close(a)
-	l.stale = nil // The attempt may be ahead of what is stored.
+	l.store.queueChanged.raise() // The attempt may be ahead of what is stored.
 	if errors.Is(cause, errStale) {
 		return
 	}
@@ -67,7 +70,7 @@ func (l *lane) stumble(ctx context.Context, a *attempt, cause error, own bool) {
 	}
 	s := l.setbacks[a.ID]
 	if s == nil {
-		s = &setback{since: time.Now()}
+		s = &setback{since: l.store.now().Round(0)}
 		l.setbacks[a.ID] = s
 	}
 	var panicked panicError
@@ -96,12 +99,17 @@ func (l *lane) lasting(a *attempt, s *setback, cause error, own bool) bool {
 		// A caller can retry for itself, and cannot take back what it has been streamed.
 		return own || !l.fact.Machine.Steerable
 	}
-	return own && s.failures >= leastFailures && time.Since(s.since) >= giveUpOnJob
+	return own && s.failures >= leastFailures && l.store.now().Sub(s.since) >= giveUpOnJob
 }
 
 func (l *lane) postpone(ctx context.Context, a *attempt, s *setback, cause error, own bool) {
-	if s.failures++; s.failures == 1 {
+	switch s.failures++; {
+	case s.failures > 1:
+	case !own:
 		l.engine.fail(cause, "job", a.ID)
+	case cause.Error() != l.lastComplaint: // A server that is down fails every job in the same words.
+		l.lastComplaint = cause.Error()
+		l.store.log.Warn("a job met an error; it is kept and will be retried", "job", a.ID, "error", cause)
 	}
 	pause := backoff(s.failures, longestPause)
 	s.until = time.Now().Add(pause)
@@ -113,8 +121,10 @@ func (l *lane) postpone(ctx context.Context, a *attempt, s *setback, cause error
 	l.requeue(ctx, a, "will be retried: "+cause.Error())
 }
 
+// requeue stores that a job waits, without its state.
 func (l *lane) requeue(ctx context.Context, a *attempt, note string) {
 	l.amend(ctx, a, func(tx *Tx) error {
+		tx.queueChanged = true
 		return tx.exec(`UPDATE jobs SET state = 'queued', note = ?, crashes = ?, prefill_left = prompt_tokens + tokens WHERE id = ?`,
 			note, a.crashes, a.ID)
 	})

@@ -17,7 +17,7 @@ func (l *lane) start(ctx context.Context, job *Job) *attempt {
 		return err
 	})
 	if err != nil {
-		l.close(a)
+		l.stumble(ctx, a, err, true)
 		return nil
 	}
 	l.backlog.served[a.From] = l.store.now()
@@ -39,7 +39,7 @@ func (l *lane) claim(tx *Tx, a *attempt) (*llm.Request, error) {
 	held, err := tx.change(`UPDATE jobs SET state = 'running', started = iif(started = 0, ?, started) WHERE id = ? AND epoch = ?`,
 		tx.now(), a.ID, a.epoch)
 	if err == nil && !held {
-		l.stale, err = nil, errStale
+		err = errStale
 	}
 	if err != nil {
 		return nil, err
@@ -57,9 +57,12 @@ func (l *lane) claim(tx *Tx, a *attempt) (*llm.Request, error) {
 			return nil, err
 		}
 	}
-	if *a.Job, err = tx.Job(a.ID); err != nil {
+	// A follow-up may have changed the job since the queue was read.
+	job, err := tx.Job(a.ID)
+	if err != nil {
 		return nil, err
 	}
+	*a.Job = job
 	so, err := tx.journal(a.ID)
 	a.ids, a.journaled = so.ids, a.Tokens
 	return request, err

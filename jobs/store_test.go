@@ -100,6 +100,7 @@ func TestForgetLeavesNoTrace(t *testing.T) {
 		o.await(o.ask(Spec{From: "alice"}, "the SECRET"))
 		derived := o.await(o.ask(Spec{From: "bob", Thread: 2}, "and then")).ID
 		running := o.ask(Spec{From: "bob", Thread: 2}, "100 5")
+		o.post(Outgoing{Kind: KindCommand, To: []string{"admin"}}, "alice asks about SECRET")
 		o.post(Outgoing{Kind: KindCommand, To: []string{"alice"}, NotBefore: time.Now().Add(time.Hour)}, "status of SECRET")
 		time.Sleep(time.Minute + time.Second/4)
 
@@ -119,6 +120,25 @@ func TestForgetLeavesNoTrace(t *testing.T) {
 		}
 		if o.answer(derived).Finish != "" || o.answer(1).Content != "Re unrelated" {
 			t.Errorf("%+v, %+v", o.answer(derived), o.answer(1))
+		}
+	})
+}
+
+func TestForgetAnswersAgainWhatHadNotGoneOut(t *testing.T) {
+	simulate(t, func(t *testing.T, o *office) {
+		o.onSend = func(Outgoing, func() error) (Delivery, error) { return Delivery{}, errors.New("down") }
+		stop := o.serveLocal(slowModel())
+		o.await(o.ask(Spec{From: "alice"}, "first"))
+		owed := o.await(o.ask(Spec{From: "bob", Thread: 1}, "second")).ID
+		stop()
+		_, err := o.store.Forget(t.Context(), "alice")
+		must(t, err)
+		o.onSend = nil
+		o.serveLocal(slowModel())
+		o.await(owed)
+		o.wantMail("Re second.")
+		if sources := o.answer(owed).Sources; !slices.Equal(sources, []int64{2}) {
+			t.Errorf("it drew on %v", sources)
 		}
 	})
 }

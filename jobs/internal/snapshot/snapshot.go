@@ -154,7 +154,7 @@ func write(ctx context.Context, path string, sequence llm.Sequence) error {
 	}
 	defer os.Remove(partial.Name())
 	defer partial.Close()
-	buffered := bufio.NewWriterSize(stoppable{ctx, partial}, 1<<16)
+	buffered := bufio.NewWriterSize(&stoppable{ctx: ctx, file: partial}, 1<<16)
 	if err := sequence.Save(buffered); err != nil {
 		return err
 	}
@@ -168,16 +168,27 @@ func write(ctx context.Context, path string, sequence llm.Sequence) error {
 	return os.Rename(partial.Name(), path)
 }
 
+// stoppable writes a file in pieces, each flushed to the disk, so that a stop never waits for more than one.
 type stoppable struct {
-	ctx context.Context
-	w   io.Writer
+	ctx      context.Context
+	file     *os.File
+	unsynced int
 }
 
-func (s stoppable) Write(p []byte) (int, error) {
-	if err := s.ctx.Err(); err != nil {
-		return 0, err
+func (s *stoppable) Write(p []byte) (written int, err error) {
+	const piece = 32 << 20
+	for written < len(p) && err == nil {
+		if err = s.ctx.Err(); err != nil {
+			break
+		}
+		var n int
+		n, err = s.file.Write(p[written:min(len(p), written+piece-s.unsynced)])
+		written += n
+		if s.unsynced += n; s.unsynced == piece && err == nil {
+			s.unsynced, err = 0, s.file.Sync()
+		}
 	}
-	return s.w.Write(p)
+	return written, err
 }
 
 // Remove deletes the snapshots of the chosen owners.
