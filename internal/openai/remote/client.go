@@ -133,16 +133,21 @@ func (m *Model) refused(response *http.Response, key string) error {
 		m.key = ""
 		m.keyLock.Unlock()
 	}
-	if pause := retryAfter(response.Header, time.Now()); pause > m.pauseLeft() && pause > 0 {
-		if pause >= time.Minute {
-			m.options.Logger.Warn("the remote server asks for a pause", "status", response.StatusCode, "pause", pause)
-		}
-		m.pauseLock.Lock()
-		m.pausedUntil = time.Now().Add(pause)
-		m.pauseLock.Unlock()
+	if pause := retryAfter(response.Header, time.Now()); m.extendPause(pause) && pause >= time.Minute {
+		m.options.Logger.Warn("the remote server asks for a pause", "status", response.StatusCode, "pause", pause)
 	}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
 	return parseError(response.StatusCode, body, key)
+}
+
+func (m *Model) extendPause(pause time.Duration) (extended bool) {
+	m.pauseLock.Lock()
+	defer m.pauseLock.Unlock()
+	until := time.Now().Add(pause)
+	if extended = until.After(m.pausedUntil); extended {
+		m.pausedUntil = until
+	}
+	return extended
 }
 
 func (m *Model) pauseLeft() time.Duration {

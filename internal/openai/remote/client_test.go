@@ -39,6 +39,21 @@ func TestRequest(t *testing.T) {
 	}
 }
 
+func TestCountTokens(t *testing.T) {
+	model, _ := serve(t)
+	count := func(part llm.Part) (int, error) {
+		return model.CountTokens(llm.Request{Messages: []llm.Message{{Role: llm.User, Parts: []llm.Part{part}}}})
+	}
+	for text, want := range map[string]int{"four": 1000, "да": 1000, "天空": 2000} {
+		if got, err := count(llm.Part{Text: strings.Repeat(text, 1000)}); err != nil || got < want || got > want+10 {
+			t.Errorf("%s: %d, %v", text, got, err)
+		}
+	}
+	if _, err := count(llm.Part{Image: []byte("no image")}); !errors.Is(err, llm.ErrInvalidRequest) {
+		t.Errorf("a broken image: %v", err)
+	}
+}
+
 func TestURLsAsPeopleWriteThem(t *testing.T) {
 	for _, path := range []string{"", "/", "/v1", "/v1/", "/v1/chat/completions"} {
 		server := &mock{replies: []reply{fine()}}
@@ -97,7 +112,7 @@ func TestFaults(t *testing.T) {
 		"aborted":          {streamOf(begun, finish("abort"), "[DONE]"), nil, "abort", 1},
 		"error in stream":  {streamOf(begun, `{"error":{"message":"engine died"}}`, "[DONE]"), nil, "engine died", 1},
 		"filtered":         {streamOf(begun, finish("content_filter")), llm.ErrInvalidRequest, "filter", 1},
-		"refused":          {reply{status: 422, body: `{"detail":[{"msg":"bad role"}]}`}, llm.ErrInvalidRequest, "bad role", 1},
+		"refused":          {reply{status: 422, body: `{"detail":[{"msg":"bad role","input":"my sk-secret plan"}]}`}, llm.ErrInvalidRequest, "bad role", 1},
 		"blind":            {refusal(500, "image input is not supported"), llm.ErrInvalidRequest, "takes no images", 1},
 		"too long: vLLM":   {refusal(400, "This model's maximum context length is 8 tokens."), llm.ErrContextOverflow, "8 tokens", 2},
 		"too long: SGLang": {streamOf(`{"object":"error","message":"The input (9 tokens) is longer than the model's context length","code":400}`), llm.ErrContextOverflow, "9 tokens", 2},
@@ -106,7 +121,8 @@ func TestFaults(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			model, server := serve(t, c.reply)
 			_, _, err := ask(t, model, question())
-			if err == nil || !strings.Contains(err.Error(), c.says) || strings.Contains(err.Error(), "sk-secret") || len(server.requests) != c.requests {
+			if err == nil || !strings.Contains(err.Error(), c.says) || strings.Contains(err.Error(), "sk-secret") ||
+				strings.Contains(err.Error(), "plan") || len(server.requests) != c.requests {
 				t.Errorf("%s: %v, after %d requests", name, err, len(server.requests))
 			}
 			for _, lasting := range []error{llm.ErrInvalidRequest, llm.ErrContextOverflow} {

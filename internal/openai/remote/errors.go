@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -19,8 +18,8 @@ const maxPause = 24 * time.Hour
 
 // serverError is what a server said, in an HTTP status or inside a stream.
 type serverError struct {
-	status  int
-	message string
+	status        int
+	message, code string
 }
 
 var (
@@ -28,36 +27,47 @@ var (
 	aboutOverflow = regexp.MustCompile(`(?i)maximum context length|longer than the model's context|maximum allowed length|` +
 		`maximum model length|exceeds the available context|context.length.exceeded|exceeds? the context|context window|` +
 		`prompt is too long|model token limit`)
+	quotedInput = regexp.MustCompile(`['"]input['"]:|input_value=`)
 	aboutImages = regexp.MustCompile(`(?i)image input is not supported|not a multimodal model|not support (vision|image|multimodal)`)
 )
 
 // parseError reads {"error": {"message": …}}, {"error": "…"}, {"message": …} or {"detail": …}, and takes anything
-// else as text. A numeric code stands in for the status of a stream, which was 200.
+// else as text.
 func parseError(status int, body []byte, key string) *serverError {
+	var outer struct{ Error json.RawMessage }
 	var fields struct {
-		Error, Detail json.RawMessage
-		Message       string
-		Code          any
+		Message string
+		Detail  json.RawMessage
+		Code    any
 	}
+	_ = json.Unmarshal(body, &outer)
 	_ = json.Unmarshal(body, &fields)
-	if json.Unmarshal(bytes.Clone(fields.Error), &fields) != nil {
-		_ = json.Unmarshal(fields.Error, &fields.Message)
+	if json.Unmarshal(outer.Error, &fields) != nil {
+		_ = json.Unmarshal(outer.Error, &fields.Message)
 	}
 	message := cmp.Or(fields.Message, string(fields.Detail), string(body))
+	// Python's servers quote the offending input, which is mail, and must stay out of the log.
+	if at := quotedInput.FindStringIndex(message); at != nil {
+		message = message[:at[0]]
+	}
 	if key != "" {
 		message = strings.ReplaceAll(message, key, "(the API key)")
 	}
-	if code, ok := fields.Code.(float64); status == http.StatusOK {
-		if status = http.StatusInternalServerError; ok && code >= 400 && code < 600 {
-			status = int(code)
-		} else if fields.Code == "invalid_request" {
-			status = http.StatusBadRequest
-		}
+	if status == http.StatusOK {
+		status = statusOf(fields.Code)
 	}
-	if code, ok := fields.Code.(string); ok && code == "context_length_exceeded" && !aboutOverflow.MatchString(message) {
-		message = code + ": " + message
+	return &serverError{status: status, message: message, code: fmt.Sprint(fields.Code)}
+}
+
+// statusOf stands in for the status of an error inside a stream, whose own was 200.
+func statusOf(code any) int {
+	if number, ok := code.(float64); ok && number >= 400 && number < 600 {
+		return int(number)
 	}
-	return &serverError{status, message}
+	if code == "invalid_request" {
+		return http.StatusBadRequest
+	}
+	return http.StatusInternalServerError
 }
 
 func (e *serverError) Error() string {
@@ -72,7 +82,6 @@ func (e *serverError) Error() string {
 	case aboutImages.MatchString(e.message):
 		cure = "; the remote model takes no images, so ask again without them, or set answer.images = false"
 	}
-	// Some servers quote the whole request back.
 	return fmt.Sprintf("the remote server answered %d %s: %.300q%s", e.status, http.StatusText(e.status), strings.TrimSpace(e.message), cure)
 }
 
@@ -83,7 +92,8 @@ func (e *serverError) Is(target error) bool {
 }
 
 func (e *serverError) overflow() bool {
-	return e.status == http.StatusRequestEntityTooLarge || (e.status != http.StatusTooManyRequests && aboutOverflow.MatchString(e.message))
+	return e.status == http.StatusRequestEntityTooLarge || e.code == "context_length_exceeded" ||
+		(e.status != http.StatusTooManyRequests && aboutOverflow.MatchString(e.message))
 }
 
 func (e *serverError) badRequest() bool {

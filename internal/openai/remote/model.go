@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -86,9 +85,14 @@ func (m *Model) CountTokens(req llm.Request) (int, error) {
 	for _, message := range req.Messages {
 		count += perMessage + estimate(message.Reasoning)
 		for _, part := range message.Parts {
-			if count += estimate(part.Text); part.Image != nil {
-				count += perImage
+			if part.Image == nil {
+				count += estimate(part.Text)
+				continue
 			}
+			if _, err := imageType(part.Image); err != nil {
+				return 0, err
+			}
+			count += perImage
 		}
 		for _, call := range message.ToolCalls {
 			count += perMessage + estimate(call.Arguments)
@@ -110,7 +114,7 @@ func estimate(text string) int {
 func (m *Model) Start(_ context.Context, req llm.Request, _ llm.Resume) (llm.Sequence, error) {
 	body, err := newRequest(m.options.Model, req)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", llm.ErrInvalidRequest, err)
+		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &sequence{cancel: cancel, stopped: make(chan struct{}), model: m.options.Model}

@@ -85,9 +85,9 @@ func newMessage(m llm.Message) (openai.Message, error) {
 			text.WriteString(part.Text)
 			continue
 		}
-		kind := http.DetectContentType(part.Image)
-		if !strings.HasPrefix(kind, "image/") {
-			return message, fmt.Errorf("an image is not a PNG, JPEG, GIF or WebP file, but %s", kind)
+		kind, err := imageType(part.Image)
+		if err != nil {
+			return message, err
 		}
 		endText()
 		link := "data:" + kind + ";base64," + base64.StdEncoding.EncodeToString(part.Image)
@@ -95,6 +95,14 @@ func newMessage(m llm.Message) (openai.Message, error) {
 	}
 	endText()
 	return message, nil
+}
+
+func imageType(file []byte) (string, error) {
+	kind := http.DetectContentType(file)
+	if !slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind) {
+		return "", fmt.Errorf("%w: the image is not a PNG, JPEG, GIF or WebP file", llm.ErrInvalidRequest)
+	}
+	return kind, nil
 }
 
 var (
