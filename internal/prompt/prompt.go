@@ -113,6 +113,6 @@ func interruptible(ctx context.Context, read func() (string, error)) (string, er
 	case err := <-done:
 		return text, err
 	case <-ctx.Done():
-		return "", ctx.Err()
+		return "", context.Cause(ctx)
 	}
 }

@@ -23,6 +23,7 @@ type Answers struct {
 	Provider        string `group:"Mailbox" placeholder:"NAME" help:"gmail, outlook, fastmail, icloud, proton, dovecot, other, or postoffice for the built-in one."`
 	IMAP            string `group:"Mailbox" name:"imap" placeholder:"HOST:PORT" help:"The IMAP server, if the provider has none preset."`
 	SMTP            string `group:"Mailbox" name:"smtp" placeholder:"HOST:PORT" help:"The SMTP server, likewise."`
+	Security        string `group:"Mailbox" placeholder:"KIND" help:"tls, starttls or none, if the ports do not tell."`
 	Username        string `group:"Mailbox" placeholder:"NAME" help:"The login, if it is not the address."`
 	PasswordEnv     string `group:"Mailbox" xor:"login" placeholder:"VARIABLE" help:"The environment variable that holds the password."`
 	PasswordFile    string `group:"Mailbox" xor:"login" placeholder:"FILE" help:"The file that holds it."`

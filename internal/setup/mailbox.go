@@ -64,6 +64,9 @@ func (i *Interview) guessProvider(ctx context.Context) string {
 }
 
 func (i *Interview) servers(ctx context.Context) error {
+	if i.Provider == postOffice && i.IMAP+i.SMTP+i.Username+i.PasswordEnv+i.PasswordFile+i.PasswordCommand+i.ClientID+i.CAFile != "" {
+		return errors.New("the built-in post office needs no server or login: leave those flags out, or choose another --provider")
+	}
 	if i.Provider != other && i.Provider != "dovecot" {
 		return nil
 	}
@@ -74,7 +77,7 @@ func (i *Interview) servers(ctx context.Context) error {
 	if err := i.server(ctx, &i.IMAP, "imap", ""); err != nil {
 		return err
 	}
-	if err := i.server(ctx, &i.SMTP, "smtp", guessSMTP(i.IMAP)); err != nil || !asking {
+	if err := i.server(ctx, &i.SMTP, "smtp", i.guessSMTP()); err != nil || !asking {
 		return err
 	}
 	err := i.ask(ctx, &i.TrustedAuthserv, question{
@@ -95,15 +98,15 @@ func (i *Interview) server(ctx context.Context, answer *string, section, guess s
 	})
 }
 
-func guessSMTP(imapServer string) string {
-	host, _, err := net.SplitHostPort(imapServer)
+func (i *Interview) guessSMTP() string {
+	host, _, err := net.SplitHostPort(i.IMAP)
 	if err != nil {
-		host = imapServer
+		host = i.IMAP
 	}
 	if rest, found := strings.CutPrefix(host, "imap."); found {
 		host = "smtp." + rest
 	}
-	return net.JoinHostPort(host, "465")
+	return host
 }
 
 func (i *Interview) login(ctx context.Context) error {

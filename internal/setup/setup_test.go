@@ -55,7 +55,16 @@ func TestInterview(t *testing.T) {
 			typed: "bot@own.example|Other|me@example.org|imap.own.example||mx.own.example|hunter2|/k3",
 			want: `address = "bot@own.example" [access] allow = ["me@example.org"] trusted_authserv = ["mx.own.example"] ` +
 				`[imap] server = "imap.own.example" username = "bot@own.example" password_file = "mail-password" ` +
-				`[smtp] server = "smtp.own.example:465" username = "bot@own.example" password_file = "mail-password" [model] dirs = ["/k3"] memory = "auto"`,
+				`[smtp] server = "smtp.own.example" username = "bot@own.example" password_file = "mail-password" [model] dirs = ["/k3"] memory = "auto"`,
+		},
+		"a script's flags": {
+			flags: Answers{
+				Address: "bot@own.example", Allow: []string{"@own.example"}, Provider: "dovecot", IMAP: "localhost:1143",
+				Security: "starttls", PasswordEnv: "P", Remote: "http://localhost/v1", RemoteModel: "k3",
+			},
+			want: `address = "bot@own.example" provider = "dovecot" [access] allow = ["@own.example"] ` +
+				`[imap] server = "localhost:1143" security = "starttls" password_env = "P" ` +
+				`[smtp] server = "localhost" security = "starttls" password_env = "P" [remote] url = "http://localhost/v1" model = "k3"`,
 		},
 		"outlook": {
 			typed: "bot@outlook.com|me@example.org|1234|/k3",

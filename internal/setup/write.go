@@ -99,12 +99,13 @@ func (a *Answers) writeMailbox(d *document) {
 		d.section("postoffice", "The built-in mail server. For other computers to reach it, listen on 0.0.0.0.")
 		set(d, "imap_listen", "127.0.0.1:1143", "")
 		set(d, "smtp_listen", "127.0.0.1:1587", "")
+		set(d, "security", a.Security, "")
 		return
 	}
-	if a.ClientID == "" || a.IMAP+a.Username+a.CAFile != "" {
+	if a.ClientID == "" || a.IMAP+a.Security+a.Username+a.CAFile != "" {
 		a.writeServer(d, "imap", a.IMAP)
 	}
-	if a.SMTP != "" {
+	if a.SMTP+a.Security != "" {
 		a.writeServer(d, "smtp", a.SMTP)
 	}
 	if a.ClientID != "" {
@@ -117,6 +118,7 @@ func (a *Answers) writeMailbox(d *document) {
 func (a *Answers) writeServer(d *document, name, server string) {
 	d.section(name, "")
 	set(d, "server", server, "")
+	set(d, "security", a.Security, "")
 	set(d, "username", a.Username, "")
 	set(d, "password_env", a.PasswordEnv, "")
 	set(d, "password_file", a.PasswordFile+a.typed(passwordFile), "")

@@ -43,6 +43,7 @@ func TestTextThatOnlyLooksLikeMarkupIsKept(t *testing.T) {
 		"Use Vec<T> or <div class=\"x\">a</div> <!-- here -->", "<script>alert(1)</script>",
 		"2*3*4 and (a+b)*(c+d)*e, 2**8 or 2**16", "__init__ and snake_case_name", "5~10 or 20~30",
 		"It costs $5 or $10, so $5-$10.", "From 5$ up to 10$ a day", "Set $HOME/$USER and $foo/$bar",
+		"$$ is the shell's own id\nand $$ is a number", "$$ a + b\nnever closed",
 		"[1]: Knuth", "handlers[i](event)", "Roses are red\nViolets are blue", "a?b=1&copy=2",
 	} {
 		text, page := Render(Document{Markdown: markdown})
@@ -58,7 +59,8 @@ func TestMarkup(t *testing.T) {
 		{`\[1\] \* &amp; &#27;x`, "[1] * & x", "[1] * &amp; x"},
 		{"the $n$th `$x$`", "the nth `$x$`", "<i>n</i></span>th"},
 		{"$$\na\n=\nb\n- c\n$$ so\nnext", "    a = b − c so\n\nnext", "next</p>"},
-		{"$$ a+b\n\n# On", "    a + b\n\nOn\n===", "On</h1>"},
+		{"> \\[\n> a+b\n> \\]\n# On", ">     a + b\n\nOn\n===", "On</h1>"},
+		{`\(as said\)`, "(as said)", "(as said)"},
 		{"```math\nx^2\n```", "    x²", "<sup>2</sup>"},
 		{"```\n\ncut <off", "```\n\ncut <off\n```", "\n\ncut &lt;off</pre>"},
 		{"|a|\n|-|\n|`x\\|y`|", "a\n-----\n`x|y`", ">x|y</code>"},
@@ -77,13 +79,13 @@ func TestMarkup(t *testing.T) {
 
 // awkward holds what is slow to parse or large to render when repeated.
 var awkward = []string{
-	"[", "[a](", "![[", "*a ", "a* ", "*a_ ", "~~a", "`a``", "> ", "- ", ">\t- ", "1. a\n", "<a", "$a ", `\(`, "$$\n", "|a", "|a|\n|-|\n", "a\n",
+	"[", "[a](", "![[", "*a ", "a* ", "*a_ ", "~~a", "`a``", "> ", "- ", ">\t- ", "1. a\n", "<a", "$a ", `\(`, "$$\n", "\\[\n", "|a", "|a|\n|-|\n", "a\n",
 	"http://(", "$x^", `$$\frac`, "{", `\text{$`, `\a{`, `\sqrt[`, `\over `, "^a", "\\begin{matrix}", "&", "1.",
 }
 
 func repeated(piece string, size int) []string {
 	many := strings.Repeat(piece, size/len(piece))
-	return []string{many + "END", "$$\n" + many + "\n\nEND"}
+	return []string{many + "END", "$$\n=" + many + "\n$$\n\nEND"}
 }
 
 func TestAwkwardInputStaysSmallAndWhole(t *testing.T) {

@@ -70,12 +70,15 @@ func isFormula(opener string, latex, after []byte) bool {
 		return false
 	}
 	marked := bytes.ContainsAny(latex, `\^_=`)
+	if !marked && twoWords.Match(latex) {
+		return false
+	}
 	switch opener {
 	case `\[`:
-		return marked
+		return marked || bytes.ContainsAny(latex, "+<>/\n")
 	case "$":
 		opensWide, closesWide := latex[0] == ' ', latex[len(latex)-1] == ' '
-		return opensWide == closesWide && !moneyOrVariable.Match(after) && (marked || !opensWide && !twoWords.Match(latex))
+		return opensWide == closesWide && !moneyOrVariable.Match(after) && (marked || !opensWide)
 	}
 	return true
 }
@@ -93,14 +96,14 @@ func (*displayMath) IsRaw() bool { return true }
 func (n *displayMath) Dump(source []byte, level int) { ast.DumpHelper(n, source, level, nil, nil) }
 
 // displayMathParser reads a formula on lines of its own, whose "=" and "- x" must not become headings and lists.
-type displayMathParser struct{}
+type displayMathParser struct{ work *meter }
 
 var environmentStart = regexp.MustCompile(`^\\begin(\{(?:equation|align|alignat|gather|multline|eqnarray)\*?\})`)
 
 func (displayMathParser) Trigger() []byte { return []byte{'$', '\\'} }
 
-func (displayMathParser) Open(_ ast.Node, reader text.Reader, _ parser.Context) (ast.Node, parser.State) {
-	line, _ := reader.PeekLine()
+func (p displayMathParser) Open(_ ast.Node, reader text.Reader, _ parser.Context) (ast.Node, parser.State) {
+	line, segment := reader.PeekLine()
 	line = bytes.TrimSpace(line)
 	n := &displayMath{}
 	if match := environmentStart.FindSubmatch(line); match != nil {
@@ -113,14 +116,31 @@ func (displayMathParser) Open(_ ast.Node, reader text.Reader, _ parser.Context) 
 		return nil, parser.NoChildren
 	}
 	latex, after, closed := cutUnescaped(line[len(n.opener):], n.closer)
-	if n.closed = closed; closed && (len(after) > 0 || !isFormula(n.opener, latex, nil)) {
+	if n.closed = closed; !closed {
+		latex, closed = p.lookAhead(line[len(n.opener):], reader.Source()[segment.Stop:], n.closer)
+	}
+	if !closed || len(after) > 0 || !isFormula(n.opener, latex, nil) {
 		return nil, parser.NoChildren
 	}
 	takeLine(n, reader)
 	return n, parser.NoChildren
 }
 
-// Continue ends a formula that was never closed at the next empty line.
+// lookAhead finds the formula's end within its paragraph. Without one, what follows is more likely prose.
+func (p displayMathParser) lookAhead(first, following []byte, closer string) (latex []byte, found bool) {
+	latex = append(latex, first...)
+	for line := range bytes.Lines(following) {
+		if util.IsBlank(line) || !p.work.spend(len(line)) {
+			break
+		}
+		before, _, closes := bytes.Cut(line, []byte(closer))
+		if latex = append(latex, before...); closes {
+			return latex, true
+		}
+	}
+	return nil, false
+}
+
 func (displayMathParser) Continue(node ast.Node, reader text.Reader, _ parser.Context) parser.State {
 	n := node.(*displayMath)
 	line, _ := reader.PeekLine()

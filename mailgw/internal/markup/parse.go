@@ -18,8 +18,8 @@ const (
 	maxMarkdownBytes = bytesize.MiB
 	maxNesting       = 24
 	maxTableCells    = 50_000
-	// maxInlineWork is in bytes scanned. Each mark in a paragraph may make the parser scan all of it.
-	maxInlineWork = 50_000_000
+	// maxWork is in bytes scanned. Each mark in a paragraph may make the parser scan all of it.
+	maxWork = 50_000_000
 )
 
 // tree is parsed Markdown.
@@ -41,10 +41,11 @@ func parse(markdown string) tree {
 
 // newParser leaves out raw HTML, so that Vec<T> is text, and link definitions, which would swallow "[1]: Knuth".
 func newParser() parser.Parser {
+	work := new(meter)
 	blocks := []parser.BlockParser{
 		parser.NewSetextHeadingParser(), parser.NewThematicBreakParser(), shallow{parser.NewListParser()},
 		parser.NewListItemParser(), parser.NewCodeBlockParser(), parser.NewATXHeadingParser(), parser.NewFencedCodeBlockParser(),
-		displayMathParser{}, shallow{parser.NewBlockquoteParser()}, parser.NewParagraphParser(),
+		displayMathParser{work}, shallow{parser.NewBlockquoteParser()}, parser.NewParagraphParser(),
 	}
 	inlines := []parser.InlineParser{
 		parser.NewCodeSpanParser(), inlineMathParser{}, extension.NewTaskCheckBoxParser(), parser.NewLinkParser(),
@@ -55,7 +56,6 @@ func newParser() parser.Parser {
 	for i, block := range blocks {
 		options = append(options, parser.WithBlockParsers(util.Prioritized(block, i)))
 	}
-	work := new(int)
 	for i, inline := range inlines {
 		options = append(options, parser.WithInlineParsers(util.Prioritized(metered{inline, work}, i)))
 	}
@@ -76,19 +76,28 @@ func (s shallow) Open(parent ast.Node, reader text.Reader, pc parser.Context) (a
 	return s.BlockParser.Open(parent, reader, pc)
 }
 
-// metered stops parsing once the document's inline parsers have had maxInlineWork.
+// meter counts a document's work.
+type meter int
+
+func (m *meter) spend(work int) bool {
+	if int(*m)+work > maxWork {
+		return false
+	}
+	*m += meter(work)
+	return true
+}
+
+// metered parses only while the meter allows.
 type metered struct {
 	parser.InlineParser
-	work *int
+	work *meter
 }
 
 func (m metered) Parse(parent ast.Node, reader text.Reader, pc parser.Context) ast.Node {
 	lines := parent.Lines()
-	cost := lines.At(lines.Len()-1).Stop - lines.At(0).Start
-	if *m.work+cost > maxInlineWork {
+	if !m.work.spend(lines.At(lines.Len()-1).Stop - lines.At(0).Start) {
 		return nil
 	}
-	*m.work += cost
 	return m.InlineParser.Parse(parent, reader, pc)
 }
 

@@ -97,9 +97,10 @@ func outside(atoms []atom) []atom {
 		if depth == 0 {
 			outer = append(outer, a)
 		}
-		if a.class == opening {
+		switch a.class {
+		case opening:
 			depth++
-		} else if a.class == closing {
+		case closing:
 			depth = max(depth-1, 0)
 		}
 	}

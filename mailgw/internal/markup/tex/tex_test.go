@@ -36,7 +36,7 @@ func TestText(t *testing.T) {
 		`\begin{bmatrix} 1 & -2 \\ 3 & 4 \\ \end{bmatrix}`:     "[1, −2; 3, 4]",
 		`\begin{cases} x & x>0 \\ 0 & \text{else} \end{cases}`: "{ x\u2003x > 0; 0\u2003else }",
 		`\begin{aligned} a &= b \\[2pt] &= -c \end{aligned}`:   "a = b\n= −c",
-		`\unknown{a+b} \other x`:                               `\unknown{a + b} \other x`,
+		`\unknown{a+b} \novel x`:                               `\unknown{a + b} \novel x`,
 		`}a{b^`:                                                "ab",
 	} {
 		if got, _ := Render(latex); got != want {
