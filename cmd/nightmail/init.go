@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"nightmail/internal/config"
 	"nightmail/internal/prompt"
@@ -19,7 +21,7 @@ import (
 type initCommand struct {
 	configFlag
 	setup.Answers
-	NoLogin bool `help:"Write the config without contacting the mail servers."`
+	NoLogin bool `help:"Write the config without contacting any server."`
 	Force   bool `help:"Replace a config that exists."`
 }
 
@@ -57,6 +59,12 @@ func (c *initCommand) Run(ctx context.Context, term terminal) error {
 			return fmt.Errorf("%w\nThe config is kept. Mend it or the password, and 'nightmail login' tries again", err)
 		}
 	}
+	if cfg.Remote != nil && !c.NoLogin {
+		if err := tryRemote(ctx, cfg.Remote); err != nil {
+			// The server may simply not have been started yet.
+			fmt.Fprintf(term.err, "Warning: %v\n", err)
+		}
+	}
 	c.sayWhatNext(term, cfg)
 	return nil
 }
@@ -78,6 +86,21 @@ func (c *initCommand) logIn(ctx context.Context, term terminal, interview *setup
 	}
 }
 
+func tryRemote(ctx context.Context, settings *config.Remote) error {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	model, err := newRemote(settings, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	defer model.Close()
+	others, err := model.Check(ctx)
+	if err == nil && len(others) > 0 {
+		err = fmt.Errorf("the server does not list the model %q: remote.model may need to be one of %q", settings.Model, others[:min(len(others), 10)])
+	}
+	return err
+}
+
 func (c *initCommand) sayWhatNext(term terminal, cfg *config.Config) {
 	fmt.Fprintln(term.out, "\nNext:")
 	step := func(why string, words ...string) {
@@ -89,7 +112,7 @@ func (c *initCommand) sayWhatNext(term terminal, cfg *config.Config) {
 		}
 		return append(words, "--config", cfg.File)
 	}
-	if cfg.Model != nil && !slices.ContainsFunc(cfg.Model.Dirs, holdsFiles) {
+	if cfg.Model != nil && !slices.ContainsFunc(cfg.Model.Dirs, holdsModel) {
 		step("what speed to expect here, before the download", "bench")
 		step("downloads 1.56 TB, and can be resumed", append([]string{"model", "pull"}, cfg.Model.Dirs...)...)
 	}
@@ -101,7 +124,7 @@ func (c *initCommand) sayWhatNext(term terminal, cfg *config.Config) {
 	step("then write to "+cfg.Address.Address, withConfig("serve")...)
 }
 
-func holdsFiles(dir string) bool {
+func holdsModel(dir string) bool {
 	entries, _ := os.ReadDir(dir)
 	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return filepath.Ext(entry.Name()) == ".json" })
 }

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -43,15 +46,19 @@ func TestInitLogsIn(t *testing.T) {
 	if err := provider.Store.AddUser("bot@example.net", password); err != nil {
 		t.Fatal(err)
 	}
+	remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"data": [{"id": "kimi-k3"}]}`)
+	}))
+	defer remote.Close()
 	file := filepath.Join(t.TempDir(), "config.toml")
 	args := []string{
 		"init", "--force", "--config", file, "--address", "bot@example.net", "--allow", "alice@example.org,@example.com",
-		"--imap", provider.IMAPAddress, "--smtp", provider.SMTPAddress, "--remote", "http://127.0.0.1:1/v1", "--remote-model", "k3",
+		"--imap", provider.IMAPAddress, "--smtp", provider.SMTPAddress, "--remote", remote.URL, "--remote-model", "k3",
 	}
 	wantResult(t, nightmail(t, password+"\n", args...), 1, provider.CertificateSHA256, "set ca_file or certificate_sha256")
 	wantResult(t, nightmail(t, "mistyped\nyes\n", args...), 1, "check the username and password", "nightmail login")
 	wantResult(t, nightmail(t, password+"\n", append(args, "--ca-file", provider.CertFile)...), 0, "Logged in")
-	wantResult(t, nightmail(t, password+"\nyes\n", args...), 0, "Logged in", "serve --config "+file)
+	wantResult(t, nightmail(t, password+"\nyes\n", args...), 0, "Logged in", `one of ["kimi-k3"]`, "serve --config "+file)
 	wantResult(t, nightmail(t, "", "login", "--config", file), 0, "Logged in")
 
 	text, _ := os.ReadFile(file)
