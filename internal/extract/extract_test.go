@@ -3,6 +3,7 @@ package extract
 import (
 	"archive/zip"
 	"bytes"
+	"compress/flate"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -116,6 +117,12 @@ func TestReadSaysWhyItSkips(t *testing.T) {
 	_, _ = w.CreateRaw(&zip.FileHeader{Name: "word/document.xml", Method: zip.Deflate, UncompressedSize64: 1 << 40})
 	w.Close()
 
+	// Each copy of a flushed block unpacks to 4 MiB of zeros.
+	var block bytes.Buffer
+	packer, _ := flate.NewWriter(&block, flate.BestSpeed)
+	_, _ = packer.Write(make([]byte, 4<<20))
+	_ = packer.Flush()
+
 	for name, c := range map[string]struct {
 		data []byte
 		want string
@@ -134,6 +141,7 @@ func TestReadSaysWhyItSkips(t *testing.T) {
 		"huge PNG":  {huge, "50000 x 50000"},
 		"locked PDF": {bytes.Replace(pdfOf(textPage), []byte("/Root"), fmt.Appendf(nil,
 			"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O(%032d)/U(%032d)>>/ID[(a)(a)]/Root", 1, 2), 1), "password"},
+		"PDF bomb":   {pdfOf("\x78\x01" + strings.Repeat(block.String(), 70)), "unpacks to more than 256MiB"},
 		"broken PDF": {[]byte("%PDF-1.7\nnothing"), "damaged"},
 	} {
 		if got, err := Read(t.Context(), File{Data: c.data}, roomy); err == nil || !strings.Contains(err.Error(), c.want) {

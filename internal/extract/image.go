@@ -10,6 +10,7 @@ import (
 	_ "image/jpeg"
 	_ "image/png"
 
+	// And WebP.
 	_ "golang.org/x/image/webp"
 )
 

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxInflatedBytes bounds the XML read from one document.
+	// maxInflatedBytes bounds the XML read from an office file, and each stream of a PDF.
 	maxInflatedBytes = 256 << 20
 	// maxTokenBytes bounds one tag or run of text, which the XML decoder holds whole.
 	maxTokenBytes = 4 << 20

@@ -2,6 +2,7 @@ package extract
 
 import (
 	"bytes"
+	"compress/zlib"
 	"errors"
 	"fmt"
 	"image"
@@ -38,6 +39,9 @@ const (
 
 // readPDF runs in a child, which ends with it; so nothing is closed.
 func readPDF(data []byte, options Options, interpret bool) (Content, error) {
+	if interpret && hasBomb(data) {
+		return Content{}, errInflated
+	}
 	instance, err := startPDFium(interpret)
 	if err != nil {
 		return Content{}, errors.New("the PDF reader could not be started")
@@ -58,9 +62,32 @@ func readPDF(data []byte, options Options, interpret bool) (Content, error) {
 	return pdf{instance, opened.Document, count.PageCount, interpret}.read(options)
 }
 
+// hasBomb finds a stream that unpacks past the limit in a fraction of the time and memory that PDFium would
+// spend before its caps end it. It follows only streams that begin a hundred times smaller than their content.
+func hasBomb(data []byte) bool {
+	const sample = 1 << 20
+	for {
+		var found bool
+		if _, data, found = bytes.Cut(data, []byte("stream")); !found {
+			return false
+		}
+		packed := bytes.NewReader(bytes.TrimLeft(data, "\r\n"))
+		stream, err := zlib.NewReader(packed)
+		if err != nil {
+			continue
+		}
+		if n, _ := io.CopyN(io.Discard, stream, sample); n < sample || len(data)-packed.Len() > sample/100 {
+			continue
+		}
+		if n, _ := io.CopyN(io.Discard, stream, maxInflatedBytes); n == maxInflatedBytes {
+			return true
+		}
+	}
+}
+
 // startPDFium gives the WebAssembly module no files, and it has no network.
 func startPDFium(interpret bool) (pdfium.Pdfium, error) {
-	debug.SetGCPercent(25)
+	debug.SetGCPercent(25) // starting makes much garbage
 	config := wazero.NewRuntimeConfig()
 	if interpret {
 		config = wazero.NewRuntimeConfigInterpreter()

@@ -3,6 +3,7 @@
 package htmltext
 
 import (
+	"fmt"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -43,6 +44,9 @@ func Convert(data []byte, label string) (Document, error) {
 	}
 	c := converter{writer: &writer{}, document: Document{Images: map[string]Image{}}}
 	c.children(root, scope{})
+	if c.full() {
+		return Document{}, fmt.Errorf("its HTML has more than %d MiB of text", maxTextBytes>>20)
+	}
 	c.document.Text = charset.Clean(c.String())
 	return c.document, nil
 }
@@ -73,7 +77,12 @@ func (c *converter) children(n *node, s scope) {
 }
 
 func (c *converter) element(n *node, s scope) {
-	s.signature = s.signature || n.isSignature()
+	if !s.signature && n.isSignature() {
+		s.signature = true
+		if isBlock(n.tag) && !strings.HasSuffix(c.text.String(), "--") {
+			c.separate(2)
+		}
+	}
 	s.preformatted = s.preformatted || strings.Contains(n.style(), "white-space:pre")
 	gap := spacing(n, s)
 	c.separate(gap)

@@ -35,6 +35,12 @@ func TestConvert(t *testing.T) {
 	}
 }
 
+func TestIndentationCannotMultiplyTheText(t *testing.T) {
+	if _, err := Convert([]byte(strings.Repeat("<blockquote>", 12)+"<pre>"+strings.Repeat("a\n", 200_000)), ""); err == nil {
+		t.Error("400 kB of HTML gave over 5 MB of text")
+	}
+}
+
 func FuzzConvert(f *testing.F) {
 	for _, c := range conversions {
 		f.Add([]byte(c.html))

@@ -5,8 +5,12 @@ import (
 	"unicode"
 )
 
-// maxPrefixes bounds the indentation, which would otherwise multiply the text's size.
-const maxPrefixes = 12
+const (
+	// maxPrefixes bounds the indentation, which would otherwise multiply the text's size.
+	maxPrefixes = 12
+	// maxTextBytes is where a writer stops.
+	maxTextBytes = 4 << 20
+)
 
 // writer lays out text, collapsing white space as a browser does.
 type writer struct {
@@ -19,6 +23,8 @@ type writer struct {
 	breaks, shared int
 	space          bool
 }
+
+func (w *writer) full() bool { return w.text.Len() > maxTextBytes }
 
 func (w *writer) push(prefix string) { w.prefixes = append(w.prefixes, prefix) }
 
@@ -34,6 +40,8 @@ func (w *writer) separate(n int) { w.breaks = max(w.breaks, n) }
 func (w *writer) words(text string) {
 	for _, r := range text {
 		switch {
+		case w.full():
+			return
 		case r == '\u00a0':
 			w.space = false
 			w.verbatim(" ")
@@ -51,6 +59,9 @@ func (w *writer) words(text string) {
 func (w *writer) verbatim(text string) {
 	for line := range strings.Lines(text) {
 		line, ended := strings.CutSuffix(line, "\n")
+		if w.full() {
+			return
+		}
 		if line != "" {
 			w.flush()
 			w.text.WriteString(line)

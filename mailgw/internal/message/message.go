@@ -181,8 +181,10 @@ func parseIDs(value string) []string {
 // derivedID is the same whichever line ends the mail was saved with.
 func derivedID(raw []byte) string {
 	hash := sha256.New()
+	var kept []byte
 	for chunk := range slices.Chunk(raw, 64<<10) {
-		hash.Write(bytes.ReplaceAll(chunk, []byte("\r"), nil))
+		kept = slices.DeleteFunc(append(kept[:0], chunk...), func(b byte) bool { return b == '\r' })
+		hash.Write(kept)
 	}
 	return fmt.Sprintf("%x@nightmail.invalid", hash.Sum(nil)[:16])
 }

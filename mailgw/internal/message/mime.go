@@ -76,9 +76,11 @@ func (p *part) decoded() []byte {
 // parser splits a mail in one pass and copies no body. Any open boundary ends a part, so one that is missing
 // costs nothing.
 type parser struct {
-	data       []byte
-	position   int
-	boundaries []string
+	data     []byte
+	position int
+	// depth counts the open multiparts, and boundaries gives the depth of each.
+	depth      int
+	boundaries map[string]int
 	// parts and headerBytes count over the whole mail.
 	parts, headerBytes, fields int
 	err                        error
@@ -113,7 +115,7 @@ func (p *parser) part(defaultType string) *part {
 }
 
 func (p *parser) children(parent *part) {
-	level := len(p.boundaries)
+	level := p.depth
 	if level == maxDepth {
 		p.fail("its parts are nested more than %d deep", maxDepth)
 		return
@@ -122,7 +124,12 @@ func (p *parser) children(parent *part) {
 	if parent.mediaType == "multipart/digest" {
 		defaultType = "message/rfc822"
 	}
-	p.boundaries = append(p.boundaries, p.boundary(parent.parameters["boundary"]))
+	if p.boundaries == nil {
+		p.boundaries = map[string]int{}
+	}
+	boundary := p.boundary(parent.parameters["boundary"])
+	outer := p.boundaries[boundary] // some mailers use one boundary twice
+	p.depth, p.boundaries[boundary] = level+1, level+1
 	for p.seekDelimiter(); p.position < len(p.data); {
 		line := p.line()
 		found, closing := p.delimiter(line)
@@ -134,7 +141,7 @@ func (p *parser) children(parent *part) {
 		}
 		parent.children = append(parent.children, p.part(defaultType))
 	}
-	p.boundaries = p.boundaries[:level]
+	p.depth, p.boundaries[boundary] = level, outer
 	p.seekDelimiter()
 }
 
@@ -169,29 +176,30 @@ func (p *parser) line() []byte {
 // delimiter finds the innermost multipart that a line divides or closes. The level is -1 for none.
 func (p *parser) delimiter(line []byte) (level int, closing bool) {
 	text, ok := bytes.CutPrefix(line, []byte("--"))
-	for level = len(p.boundaries) - 1; ok && level >= 0; level-- {
-		boundary := p.boundaries[level]
-		if boundary == "" || len(text) < len(boundary) || text[0] != boundary[0] || string(text[:len(boundary)]) != boundary {
-			continue
-		}
-		if rest := bytes.TrimSpace(text[len(boundary):]); len(rest) == 0 || string(rest) == "--" {
-			return level, len(rest) > 0
-		}
+	if text = bytes.TrimSpace(text); !ok || len(text) == 0 {
+		return -1, false
+	}
+	if depth := p.boundaries[string(text)]; depth > 0 {
+		return depth - 1, false
+	}
+	if text, closing = bytes.CutSuffix(text, []byte("--")); closing && len(text) > 0 {
+		return p.boundaries[string(text)] - 1, true
 	}
 	return -1, false
 }
 
 // seekDelimiter moves to the next line that is a delimiter, or to the end.
 func (p *parser) seekDelimiter() {
-	for len(p.boundaries) > 0 {
-		if level, _ := p.delimiter(p.line()); level >= 0 {
+	for p.depth > 0 && p.position < len(p.data) {
+		line := p.line()
+		if level, _ := p.delimiter(line); level >= 0 {
 			return
 		}
-		next := bytes.Index(p.data[p.position:], []byte("\n--"))
+		next := bytes.Index(p.data[p.position+len(line)-1:], []byte("\n--"))
 		if next < 0 {
 			break
 		}
-		p.position += next + 1
+		p.position += len(line) + next
 	}
 	p.position = len(p.data)
 }

@@ -24,7 +24,7 @@ var (
 		`outlook (für|voor) (ios|android) \pL+|` +
 		`(发自|来自|從)我的 ?\S{1,12}( ?傳送)?|获取 ?outlook for \pL+|\S{1,10}から送信|나의 \S+에서 보냄|\S+ gönderildi` +
 		`)$`)
-	link       = regexp.MustCompile(`\s*[<(\[]https?://[^\s>)\]]+[>)\]]`)
+	link = regexp.MustCompile(`\s*[<(\[]https?://[^\s>)\]]+[>)\]]`)
 
 	closing = regexp.MustCompile(`(?i)^((with )?((very )?best|kind(est)?|warm(est)?|many)( regards| wishes| thanks)?|regards|br|cheers|` +
 		`thanks( (and|&) regards)?|thank you|all the best|(yours )?(sincerely|faithfully|truly)|` +
@@ -34,7 +34,7 @@ var (
 		`pozdrawiam|z poważaniem|s pozdravem|с уважением|此致|敬礼)[,.!]?$`)
 	disclaimer = regexp.MustCompile(`(?i)^\W*(confidentiality (notice|note)|disclaimer:|please consider the environment|` +
 		`(the information (contained )?in )?this (e-?mail|message|communication|transmission)\b.{0,100}(confidential|privileged|intended (only|solely|for the))|` +
-		`diese (e-?mail|nachricht).{0,60}vertraulich|ce (message|courriel).{0,100}confidentiel|este (mensaje|correo).{0,100}confidencial)`)
+		`diese (e-?mail|nachricht).{0,60}vertraulich|ce (message|courriel).{0,100}confidenti|este (mensaje|correo).{0,100}confidencial)`)
 	banner = regexp.MustCompile(`(?i)^\W*((caution|warning|attention|achtung|external( e-?mail| sender)?)\W.{0,60}(outside|external|außerhalb|extern)|` +
 		`(you|some people who received this message) don['’]t often get email from)`)
 	postscript = regexp.MustCompile(`(?i)^p\.? ?p?\.?s\b`)
@@ -145,6 +145,7 @@ func isName(line string, name []string, closed bool) bool {
 	if len(line) > 160 || strings.ContainsAny(line, "?？") {
 		return false
 	}
+	line = strings.TrimLeft(line, "| ") // a signature laid out as a table
 	if end := strings.IndexAny(line, "|,–•("); end > 0 {
 		line = line[:end]
 	}

@@ -245,6 +245,28 @@ func TestRecipients(t *testing.T) {
 	}
 }
 
+func TestRepliesInHTMLOnly(t *testing.T) {
+	const attribution = `On Mon, Mar 2, 2026 at 9:12 AM Bob &lt;<a href="mailto:bob@example.com">bob@example.com</a>&gt; wrote:`
+	const header = `<b>From:</b> Bob &lt;bob@example.com&gt;<br><b>Sent:</b> 02 March 2026 09:12<br><b>To:</b> Alice<br><b>Subject:</b> Lease`
+	for client, html := range map[string]string{
+		"Gmail": `<div>Why?</div><div class="gmail_signature">Alice Archer<br>desk 4471</div><br><div class="gmail_quote"><div class="gmail_attr">` +
+			attribution + `<br></div><blockquote class="gmail_quote">Old text.</blockquote></div>`,
+		"iPhone": `<body dir="auto">Why?<br id="lineBreakAtBeginningOfSignature"><div dir="ltr">Sent from my iPhone</div><div dir="ltr"><br>` +
+			`<blockquote type="cite">` + attribution + `<br><br></blockquote></div><blockquote type="cite"><div>Old text.</div></blockquote>`,
+		"Outlook on a phone": `<div>Why?</div><div id="ms-outlook-mobile-signature"><div><br></div>Get <a href="https://aka.ms/o0ukef">Outlook for iOS</a></div>` +
+			`<hr tabindex="-1"><div id="divRplyFwdMsg"><font>` + header + `</font><div>&nbsp;</div></div><div>Old text.</div>`,
+		"Outlook": `<p class=MsoNormal>Why?</p><p class=MsoNormal>&nbsp;</p><p class=MsoNormal>Regards</p><table><tr><td><img src="cid:x"></td><td>Alice Archer</td></tr>` +
+			`<tr><td>T</td><td>+44 20 7946 0000</td></tr></table><div style="border-top:solid"><p class=MsoNormal>` + header + `</p></div><p class=MsoNormal>Old text.</p>`,
+		"Thunderbird": `<div class="moz-cite-prefix">On 02/03/2026 09:12, Bob wrote:<br></div><blockquote type="cite"><pre class="moz-quote-pre">Old text.</pre>` +
+			"</blockquote><p>Why?</p><pre class=\"moz-signature\">-- \nAlice, pager 5</pre>",
+		"Yahoo": `<div>Why?</div><div class="yahoo_quoted"><div>` + attribution + `</div><div><br></div><div>Old text.</div></div>`,
+	} {
+		if d := decide(t, inReply+"Content-Type: text/html", html, Thread{}); d.Text != "Why?" || !strings.Contains(d.Body, "Old text.") {
+			t.Errorf("%s: the text is %q of %q", client, d.Text, d.Body)
+		}
+	}
+}
+
 func picture(name string, width, height int) string {
 	var file bytes.Buffer
 	_ = png.Encode(&file, image.NewGray(image.Rect(0, 0, width, height)))
