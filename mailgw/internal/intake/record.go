@@ -12,7 +12,8 @@ import (
 	"nightmail/mailgw/internal/thread"
 )
 
-// start is what is kept of an ignored mail, so that strangers cannot fill the disk. The mailbox keeps all of it.
+// start is what is kept of a mail that enters no prompt, so that strangers cannot fill the disk. The mailbox
+// keeps all of it.
 func start(raw []byte) []byte { return raw[:min(len(raw), 64<<10)] }
 
 // record stores a judged mail and acts on it.
@@ -24,15 +25,15 @@ func (in *Intake) record(tx *jobs.Tx, it *item) (err error) {
 		return err
 	}
 	m := it.message
-	stored := jobs.Message{MessageID: m.ID, From: m.From.Mailbox(), Subject: m.Subject, Received: it.received, Raw: it.mail.Raw}
+	stored := jobs.Message{MessageID: m.ID, From: m.From.Mailbox(), Subject: m.Subject, Received: it.received, Raw: start(it.mail.Raw)}
 	if it.decision.Action == rules.Ignore {
-		stored.Raw = start(stored.Raw)
 		stored.Digest, err = it.exact, recordBounce(tx, it)
 	} else {
 		err = in.act(tx, it)
 		stored.Digest, stored.Thread, stored.Job, stored.Audience = it.content, it.place.Thread, it.job, it.audience
 	}
 	if err == nil && (it.decision.Action == rules.Answer || it.decision.Action == rules.Context) {
+		stored.Raw = it.mail.Raw
 		stored.Details, err = it.note.Encode()
 	}
 	if err == nil {

@@ -3,6 +3,9 @@ package transport
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -10,8 +13,12 @@ import (
 	"github.com/emersion/go-imap/v2/imapclient"
 )
 
-// headerBytes bounds what is fetched of a mail that is too large.
-const headerBytes = 256 << 10
+const (
+	// headerBytes bounds what is fetched of a mail that is too large.
+	headerBytes = 256 << 10
+	// maxContentBytes guards against a server whose sizes are wrong. Exchange's are estimates.
+	maxContentBytes = 256 << 20
+)
 
 // Mail is a message in the selected folder.
 type Mail struct {
@@ -84,7 +91,14 @@ func (c *IMAP) Search(ctx context.Context, query Query) (uids []uint32, err erro
 
 // Describe returns the sizes and arrival times of the mails that still exist, by rising UID.
 func (c *IMAP) Describe(ctx context.Context, uids []uint32) ([]Mail, error) {
-	found, err := c.fetch(ctx, uids, &imap.FetchOptions{UID: true, RFC822Size: true, InternalDate: true})
+	if len(uids) == 0 {
+		return nil, nil
+	}
+	var found []*imapclient.FetchMessageBuffer
+	err := c.conn.within(ctx, func() (err error) {
+		found, err = c.client.Fetch(uidSet(uids), &imap.FetchOptions{UID: true, RFC822Size: true, InternalDate: true}).Collect()
+		return err
+	})
 	var mails []Mail
 	for _, m := range found {
 		// A change of flags by another client arrives as a bare entry.
@@ -126,25 +140,46 @@ func (c *IMAP) Fetch(ctx context.Context, mails []Mail, maxBytes int64) ([]Mail,
 }
 
 func (c *IMAP) fetchSection(ctx context.Context, uids []uint32, section imap.FetchItemBodySection, into map[uint32][]byte) error {
-	section.Peek = true
-	found, err := c.fetch(ctx, uids, &imap.FetchOptions{UID: true, BodySection: []*imap.FetchItemBodySection{&section}})
-	for _, m := range found {
-		if len(m.BodySection) > 0 {
-			into[uint32(m.UID)] = m.BodySection[0].Bytes
-		}
+	if len(uids) == 0 {
+		return nil
 	}
-	return err
+	section.Peek = true
+	return c.conn.within(ctx, func() error {
+		command := c.client.Fetch(uidSet(uids), &imap.FetchOptions{UID: true, BodySection: []*imap.FetchItemBodySection{&section}})
+		for data := command.Next(); data != nil; data = command.Next() {
+			uid, content, err := readContent(data)
+			if err != nil {
+				c.conn.Close()
+				return errors.Join(err, command.Close())
+			}
+			if content != nil {
+				into[uid] = content
+			}
+		}
+		return command.Close()
+	})
 }
 
-func (c *IMAP) fetch(ctx context.Context, uids []uint32, options *imap.FetchOptions) (found []*imapclient.FetchMessageBuffer, err error) {
-	if len(uids) == 0 {
-		return nil, nil
+// readContent allocates once, where the library's own collecting would take twice a large mail's size.
+func readContent(data *imapclient.FetchMessageData) (uid uint32, content []byte, err error) {
+	for item := data.Next(); item != nil; item = data.Next() {
+		switch item := item.(type) {
+		case imapclient.FetchItemDataUID:
+			uid = uint32(item.UID)
+		case imapclient.FetchItemDataBodySection:
+			if item.Literal == nil {
+				continue
+			}
+			if size := item.Literal.Size(); size > maxContentBytes {
+				return 0, nil, fmt.Errorf("the server sends %d bytes for a mail that it said was smaller", size)
+			}
+			content = make([]byte, item.Literal.Size())
+			if _, err := io.ReadFull(item.Literal, content); err != nil {
+				return 0, nil, err
+			}
+		}
 	}
-	err = c.conn.within(ctx, func() (err error) {
-		found, err = c.client.Fetch(uidSet(uids), options).Collect()
-		return err
-	})
-	return found, err
+	return uid, content, nil
 }
 
 // MarkRead sets the \Seen flag.
