@@ -13,7 +13,7 @@ import (
 // The first and the longest pause. Providers lock an account after a few refused logins.
 const (
 	firstPause, longestPause           = 500 * time.Millisecond, 30 * time.Second
-	firstLoginPause, longestLoginPause = 10 * time.Minute, time.Hour
+	firstLoginPause, longestLoginPause = 2 * time.Minute, time.Hour
 )
 
 // Tracker follows one activity, for one goroutine.

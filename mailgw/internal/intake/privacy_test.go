@@ -37,7 +37,8 @@ func tellAll(request llm.Request) (thought, response string) {
 		shown += m.Reasoning + llmtest.Text(m)
 	}
 	all := "I know " + strings.Join(secrets(shown), " ")
-	return all, all
+	last := request.Messages[len(request.Messages)-1]
+	return all, fmt.Sprintf("To %s about %s: %s", last.Role, secretPattern.FindString(llmtest.Text(last)), all)
 }
 
 // office is a gateway without servers, whose worker runs only when told to.
@@ -152,10 +153,12 @@ func (o *office) check(sent jobs.Outgoing) {
 		stored, err := tx.Thread(sent.Thread)
 		var asker string
 		for _, m := range slices.Backward(stored) {
-			if m.Job == sent.Job {
-				asker = m.From
-			}
 			secret := "secret" + strings.TrimSuffix(m.MessageID, "@example.com") + "x"
+			if m.Job == sent.Job && asker == "" {
+				if asker = m.From; !strings.HasPrefix(received.Body, "To user about "+secret) {
+					o.t.Fatalf("the prompt does not end with the question, %s:\n%s", secret, received.Body)
+				}
+			}
 			mayKnow := asker != "" && allWereOn(secret, append([]string{asker}, sent.To...))
 			if (m.Job == sent.Job || mayKnow) && !slices.Contains(told, secret) {
 				o.t.Fatalf("the answer to %v lacks %s, written to %v", sent.To, secret, o.onMail[secret])

@@ -3,6 +3,7 @@ package mailtest
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -70,7 +71,7 @@ func Read(raw []byte) (Received, error) {
 	r.From, r.To, r.Cc = r.addresses("From"), r.addresses("To"), r.addresses("Cc")
 	for {
 		part, err := reader.NextPart()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			r.Body = r.Parts["text/plain"]
 			return r, nil
 		}

@@ -15,7 +15,7 @@ import (
 	"nightmail/mailgw/internal/transport"
 )
 
-// ErrHangUp, from SMTPOptions.Data, keeps the mail and closes the connection without an answer.
+// ErrHangUp from SMTPOptions.Data keeps the mail and closes the connection without an answer.
 var ErrHangUp = errors.New("hang up")
 
 // SMTPOptions make a server differ from one that takes everything.

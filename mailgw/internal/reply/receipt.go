@@ -36,7 +36,7 @@ func (w Writer) Receipt(r Receipt, job jobs.Job) (jobs.Outgoing, error) {
 	} else {
 		text = append(text, "Expect the answer around "+w.expected(job.Expected)+".")
 	}
-	if job.Note != "" {
+	if job.Note != "" && !soon {
 		text = append(text, "It is held up for now: "+Literal(job.Note)+".")
 	}
 	if job.Late {

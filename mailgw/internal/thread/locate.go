@@ -19,7 +19,7 @@ type Place struct {
 // Locate finds the nearest stored ancestor.
 func Locate(tx *jobs.Tx, m *message.Message) (Place, error) {
 	ancestors := letter.Ancestors(m)
-	for distance, id := range reversed(ancestors) {
+	for i, id := range slices.Backward(ancestors) {
 		found, err := tx.Lookup(letter.Unmark(id))
 		if err != nil {
 			return Place{}, err
@@ -27,7 +27,7 @@ func Locate(tx *jobs.Tx, m *message.Message) (Place, error) {
 		if found.Thread == 0 {
 			continue
 		}
-		if distance > 0 {
+		if i < len(ancestors)-1 {
 			// The parent is unknown by its id. It may be the bot's all the same, renamed on its way.
 			renamed, err := tx.Lookup(letter.RenamedParent(m))
 			return Place{Thread: found.Thread, RepliesToBot: renamed.Ours != ""}, err
@@ -45,10 +45,4 @@ func Bounced(tx *jobs.Tx, bounce *message.Bounce) (string, error) {
 		}
 	}
 	return "", nil
-}
-
-func reversed(ids []string) []string {
-	ids = slices.Clone(ids)
-	slices.Reverse(ids)
-	return ids
 }

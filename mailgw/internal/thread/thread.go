@@ -3,8 +3,7 @@
 package thread
 
 import (
-	"cmp"
-	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -19,6 +18,8 @@ type Thread struct {
 	Jobs  []jobs.Job
 
 	answers map[int64]jobs.Answer
+	// asking is the job that the thread is read for, if any.
+	asking int64
 }
 
 // Mail is a stored mail that may enter a prompt.
@@ -67,19 +68,15 @@ func (t Thread) Questions(job int64) []Mail {
 	return slices.DeleteFunc(slices.Clone(t.Mails), func(m Mail) bool { return m.Job != job })
 }
 
-// For gives the thread as a job reads it: up to its newest question, with the context that came before any
-// later question.
+// For gives the thread as a job reads it, up to the next question that is still open. The job's own comes last.
 func (t Thread) For(job int64) Thread {
 	end := 0
 	for i, m := range t.Mails {
-		if m.Job == job || m.Job == 0 && end == i {
+		if _, answered := t.answers[m.Job]; m.Job == job || end == i && (m.Job == 0 || answered) {
 			end = i + 1
 		}
 	}
-	t.Mails, t.answers = t.Mails[:end], maps.Clone(t.answers)
-	if end > 0 {
-		t.answers[job] = jobs.Answer{Sources: []int64{t.Mails[end-1].ID}}
-	}
+	t.Mails, t.asking = t.Mails[:end], job
 	return t
 }
 
@@ -89,20 +86,27 @@ type Step struct {
 	Mail, Job int64
 }
 
-// inOrder moves each job's newest question behind the context that came while the job waited, so that the model
-// answers the question and not an aside. It also gives those questions by job.
+// inOrder moves each job's newest question behind all that its prompt drew on, such as context that came while it
+// waited: the model is to answer the question, and not an aside. It also gives those questions by job.
 func (t Thread) inOrder() (mails []Mail, newest map[int64]int64) {
-	newest = map[int64]int64{}
+	newest, finished := map[int64]int64{}, map[int64]int64{}
 	for _, m := range t.Mails {
 		newest[m.Job] = m.ID
 	}
-	position := func(m Mail) int64 {
-		if sources := t.answers[m.Job].Sources; newest[m.Job] == m.ID && len(sources) > 0 {
-			return 2*max(m.ID, slices.Max(sources)) + 1
-		}
-		return 2 * m.ID
+	for _, job := range t.Jobs {
+		finished[job.ID] = job.Finished.UnixMilli()
 	}
-	return slices.SortedStableFunc(slices.Values(t.Mails), func(a, b Mail) int { return cmp.Compare(position(a), position(b)) }), newest
+	rank := func(m Mail) []int64 {
+		switch sources := t.answers[m.Job].Sources; {
+		case m.Job == 0 || newest[m.Job] != m.ID:
+		case m.Job == t.asking:
+			return []int64{math.MaxInt64}
+		case len(sources) > 0:
+			return []int64{slices.Max(sources), finished[m.Job]}
+		}
+		return []int64{m.ID}
+	}
+	return slices.SortedStableFunc(slices.Values(t.Mails), func(a, b Mail) int { return slices.Compare(rank(a), rank(b)) }), newest
 }
 
 // Conversation gives what the readers may see. An answer follows its question, whatever came in between, so that
