@@ -27,7 +27,7 @@ type PlaceOptions struct {
 	space   func(dir string) (disk.Space, error)
 }
 
-// Plan says what each folder is to hold.
+// Plan says what each folder is to hold. It is empty if Pull finds every shard there as a plain file.
 type Plan struct {
 	Copies int
 	Drives []DrivePlan

@@ -27,6 +27,9 @@ func Pull(ctx context.Context, remote Remote, dirs []string, opts PlaceOptions) 
 		return err
 	}
 	if p.target == nil && p.finished() {
+		if p.Approve != nil && !p.Approve(Plan{}) {
+			return nil
+		}
 		return p.pullSmall(ctx)
 	}
 	if err := p.design(ctx); err != nil {
@@ -142,6 +145,10 @@ func (p *puller) checkFolders() error {
 	for _, name := range p.shardFiles() {
 		if _, found := p.listing.find(name); !found {
 			return otherModelError(p.site)
+		}
+		if p.Copies > 1 {
+			return fmt.Errorf("%s is a plain file, which has no second copy: pull into empty folders, "+
+				"or finish this download and then use 'nightmail model place'", name)
 		}
 	}
 	if len(p.layouts) == 0 {

@@ -216,6 +216,19 @@ func TestAHungDriveIsPassedOverAndCannotSpoilWhatWasServed(t *testing.T) {
 	})
 }
 
+func TestAHungDriveWithoutACopyShowsInTheStats(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sim := simulate(t, []float64{3e9}, 1, 1)
+		sim.hung = make(chan struct{})
+		defer sim.source.Prefetch(sim.experts[0], Expert).Release()
+		defer close(sim.hung)
+		time.Sleep(5 * time.Minute)
+		if stats := sim.store.Stats().Drives[0]; stats.Errors != 1 || stats.LastError != "no answer for 30s" {
+			t.Errorf("got %+v", stats)
+		}
+	})
+}
+
 func TestReadsRunByPriorityAndReleaseCancels(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		sim := simulate(t, []float64{1e9}, 1, 10)

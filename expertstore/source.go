@@ -294,8 +294,8 @@ func (s *Source) WaitAny(ctx context.Context, leases []*Lease) error {
 	})
 }
 
-// Close fails the leases that are not ready, waits until no drive can write to the memory, and saves how often
-// each expert was used.
+// Close waits until no drive can write to the memory, and saves how often each expert was used. Leases that have
+// no slot yet fail.
 func (s *Source) Close() {
 	s.mu.Lock()
 	s.closed = true

@@ -21,7 +21,9 @@ import (
 )
 
 func openHub(logger *slog.Logger) (*download.Hub, error) {
-	return download.New(download.Options{Endpoint: os.Getenv("HF_ENDPOINT"), Token: os.Getenv("HF_TOKEN"), Logger: logger})
+	return download.New(download.Options{
+		Endpoint: os.Getenv("HF_ENDPOINT"), Token: os.Getenv("HF_TOKEN"), Cache: download.CacheDir(os.Getenv), Logger: logger,
+	})
 }
 
 // fetchFlags are model.fetch_missing and model.disk_limit.
@@ -68,6 +70,10 @@ func (f layoutFlags) options(term terminal, bars *stageBars) expertstore.PlaceOp
 }
 
 func printPlan(out io.Writer, plan expertstore.Plan) {
+	if len(plan.Drives) == 0 {
+		fmt.Fprintln(out, "Every shard is there already, as a plain file; 'nightmail model place' can spread them.")
+		return
+	}
 	fmt.Fprintf(out, "Plan (copies: %d)\n", plan.Copies)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "FOLDER\tSPEED\tHOLDS\tNEEDS\tFREE")

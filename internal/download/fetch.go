@@ -16,11 +16,12 @@ const maxSkip = 16 << 20
 
 // Fetch writes a range of a file to w. A broken connection goes on from the byte where it broke.
 func (h *Hub) Fetch(ctx context.Context, file expertstore.File, offset, length int64, w io.Writer) error {
-	if length == 0 {
-		return nil
-	}
 	r := &rangeFetch{hub: h, file: file, start: offset, at: offset, end: offset + length, out: w}
-	if err := h.retry(ctx, r.attempt); err != nil {
+	err := h.cache.read(ctx, file, offset, length, r)
+	if r.at < r.end && !errors.As(err, new(permanent)) {
+		err = h.retry(ctx, r.attempt)
+	}
+	if err != nil {
 		return fmt.Errorf("downloading %s: %w", file.Name, err)
 	}
 	return nil

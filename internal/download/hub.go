@@ -26,6 +26,8 @@ const (
 type Options struct {
 	// Endpoint and Token are what HF_ENDPOINT and HF_TOKEN hold.
 	Endpoint, Token string
+	// Cache is the folder of Hugging Face's own client. Files that it has are read from there.
+	Cache string
 	// Pinned stands in for the listing of a mirror that has none. Nil is the release.
 	Pinned []expertstore.File
 	Logger *slog.Logger
@@ -38,6 +40,7 @@ type Hub struct {
 	endpoint  *url.URL
 	token     string
 	pinned    []expertstore.File
+	cache     cache
 	logger    *slog.Logger
 	transport http.RoundTripper
 
@@ -66,6 +69,7 @@ func New(opts Options) (*Hub, error) {
 	if strings.ContainsFunc(h.token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, errors.New("HF_TOKEN holds characters that no token has: copy it again")
 	}
+	h.cache.dir, h.cache.served = opts.Cache, map[string]int64{}
 	if h.pinned == nil {
 		h.pinned = Pinned()
 	}

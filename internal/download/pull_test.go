@@ -2,9 +2,14 @@ package download
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -87,6 +92,25 @@ func TestPullNamesAFileThatIsAlwaysCorrupt(t *testing.T) {
 		if wantError(t, err, bad, "wrong hash"); hubtest.ReadDir(t, dir)[bad] != nil {
 			t.Errorf("%s was kept", bad)
 		}
+	}
+}
+
+func TestHuggingFacesCacheSavesTheDownloadUnlessItIsDamaged(t *testing.T) {
+	files, home := testFiles(), t.TempDir()
+	blobs := filepath.Join(home, "hub", "models--moonshotai--Kimi-K3", "blobs")
+	blob := func(name string) string { return filepath.Join(blobs, fmt.Sprintf("%x", sha256.Sum256(files[name]))) }
+	if err := errors.Join(os.MkdirAll(blobs, 0o755), os.WriteFile(blob(firstShard), files[firstShard], 0o644),
+		os.WriteFile(blob(secondShard), make([]byte, len(files[secondShard])), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	hub := hubtest.New(t, hubtest.Options{Files: files, Fault: func(name string, _ int) hubtest.Fault {
+		return hubtest.Fault{Corrupt: name == firstShard}
+	}})
+	client, _ := New(Options{Endpoint: hub.URL, Cache: CacheDir(func(name string) string { return map[string]string{"HF_HOME": home}[name] })})
+	dir := t.TempDir()
+	err := expertstore.Pull(t.Context(), client, []string{dir}, expertstore.PlaceOptions{})
+	if err != nil || !maps.EqualFunc(hubtest.ReadDir(t, dir), files, bytes.Equal) {
+		t.Errorf("the files differ: %v", err)
 	}
 }
 

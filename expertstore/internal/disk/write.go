@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// WriteFile replaces a file, so that a crash leaves either the old bytes or the new.
+// WriteFile replaces a file, so that a crash leaves either the old bytes or the new. A file has one writer.
 func WriteFile(path string, data []byte, mode os.FileMode) error {
 	return Replace(path, mode, func(w io.Writer) error {
 		_, err := w.Write(data)
@@ -19,12 +19,12 @@ func WriteFile(path string, data []byte, mode os.FileMode) error {
 
 // Replace is WriteFile for content that fill writes. If fill fails, the old file stays.
 func Replace(path string, mode os.FileMode, fill func(io.Writer) error) error {
-	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	// The name is fixed, so that the next attempt takes over what a crash left.
+	f, err := os.OpenFile(filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
 	if err != nil {
 		return err
 	}
 	defer os.Remove(f.Name())
-	_ = f.Chmod(mode) // exFAT has no modes
 	if err := errors.Join(fill(f), f.Sync(), f.Close()); err != nil {
 		return err
 	}

@@ -21,12 +21,13 @@ type Scheduler struct {
 	active   int // requests not yet done
 	watching sync.Cond
 	closed   bool
+	closing  chan struct{}
 	threads  sync.WaitGroup
 }
 
 // New starts a scheduler for drives with these names.
 func New(names []string, logger *slog.Logger) *Scheduler {
-	s := &Scheduler{names: names, logger: logger, drives: make([]drive, len(names))}
+	s := &Scheduler{names: names, logger: logger, drives: make([]drive, len(names)), closing: make(chan struct{})}
 	s.watching.L = &s.mu
 	for d := range s.drives {
 		s.drives[d].wake.L = &s.mu
@@ -36,9 +37,7 @@ func New(names []string, logger *slog.Logger) *Scheduler {
 			s.threads.Go(func() { s.work(d, worker) })
 		}
 	}
-	if len(names) > 1 {
-		s.threads.Go(s.watch)
-	}
+	s.threads.Go(s.watch)
 	return s
 }
 
@@ -46,6 +45,7 @@ func New(names []string, logger *slog.Logger) *Scheduler {
 func (s *Scheduler) Close() {
 	s.mu.Lock()
 	s.closed = true
+	close(s.closing)
 	s.wakeAll()
 	s.watching.Signal()
 	s.mu.Unlock()

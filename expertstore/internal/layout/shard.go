@@ -4,10 +4,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"path/filepath"
 	"slices"
+
+	"github.com/zeebo/xxh3"
 
 	"nightmail/expertstore/internal/disk"
 	"nightmail/expertstore/internal/drives"
@@ -26,7 +27,6 @@ type Shard struct {
 	File
 	layout  *Layout
 	seed    uint32
-	crc     *crc32.Table
 	parts   []*part      // by drive
 	choices []drives.Set // by lane
 	// movedOut is where MoveOut puts the shard, perhaps in another process while this one reads.
@@ -46,8 +46,7 @@ func (l *Layout) Shard(name string) *Shard {
 	if at < 0 {
 		return nil
 	}
-	s := &Shard{File: l.Shards[at], layout: l, crc: crc32.MakeTable(crc32.Castagnoli)}
-	s.seed = crc32.Checksum([]byte(l.ID+name), s.crc)
+	s := &Shard{File: l.Shards[at], layout: l, seed: uint32(xxh3.HashString(l.ID + name))}
 	for drive := range l.Drives {
 		p := &part{}
 		p.starts, p.size = l.pattern.sections(drive, s.Size)
@@ -85,9 +84,10 @@ func (s *Shard) Close() {
 // Unit is the number of bytes that a checksum covers. Reads and writes are whole units, but for the shard's last.
 func (s *Shard) Unit() int64 { return s.layout.UnitBytes }
 
-// checksum is seeded with the unit's place, so that sound bytes in the wrong place fail too. It is never zero.
+// checksum includes the unit's place, so that sound bytes in the wrong place fail too. It is never zero.
+// XXH3 keeps up with memory on both architectures, which the standard library's CRCs do not.
 func (s *Shard) checksum(offset int64, data []byte) uint32 {
-	return max(1, crc32.Update(s.seed+uint32(offset/s.Unit()), s.crc, data))
+	return max(1, uint32(xxh3.Hash(data))+s.seed+uint32(offset/s.Unit()))
 }
 
 // run returns a lane's part of a range of the shard, in whole units.
