@@ -2,14 +2,12 @@ package jobs
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"os"
 	"runtime"
 	"testing"
 	"testing/synctest"
 
-	"nightmail/internal/llm"
 	"nightmail/internal/llm/llmtest"
 )
 
@@ -63,22 +61,4 @@ func TestThousandJobsLeaveNothingBehind(t *testing.T) {
 			t.Errorf("grew from %+v to %+v", before, after)
 		}
 	})
-}
-
-// BenchmarkJournal times what is done between two passes: one token, flushed to the disk.
-func BenchmarkJournal(b *testing.B) {
-	store, err := Open(b.Context(), b.TempDir(), Options{Exclusive: true})
-	must(b, err)
-	defer store.Close()
-	model := &llmtest.Model{Script: func(llm.Request) (string, string) { return filler(b.N), "" }}
-	worker := NewWorker(store, WorkerOptions{Local: model})
-	ctx, cancel := context.WithCancel(b.Context())
-	stopped := make(chan error)
-	go func() { stopped <- worker.Run(ctx) }()
-	b.ResetTimer()
-	_, err = worker.Generate(ctx, Spec{}, request("go"), nil)
-	b.StopTimer()
-	cancel()
-	must(b, err)
-	must(b, <-stopped)
 }

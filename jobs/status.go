@@ -22,7 +22,7 @@ type Status struct {
 	Jobs []Job `json:"jobs"`
 	// Models are those last served.
 	Models []ModelStatus `json:"models"`
-	// Unsent counts the mails that wait to go out.
+	// Unsent counts the mails that are due to go out, or have failed to so far.
 	Unsent int `json:"unsent"`
 	// Notes are what WorkerOptions.Notes last gave.
 	Notes []string `json:"notes"`
@@ -65,7 +65,8 @@ func (tx *Tx) Status(from string, ended int) (Status, error) {
 		return Status{}, err
 	}
 	status.Jobs = append(status.Jobs, recent...)
-	if err := tx.sql.QueryRow(`SELECT count(*) FROM outbox WHERE state = 'pending'`).Scan(&status.Unsent); err != nil {
+	err = tx.sql.QueryRow(`SELECT count(*) FROM outbox WHERE state = 'pending' AND (attempts > 0 OR due <= ?)`, tx.now()).Scan(&status.Unsent)
+	if err != nil {
 		return Status{}, err
 	}
 	if status.Serving {
