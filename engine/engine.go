@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"runtime/debug"
+	"sync/atomic"
 
 	"nightmail/engine/internal/decode"
 	"nightmail/engine/internal/plan"
@@ -55,9 +56,10 @@ type Engine struct {
 	tokenizer *tokenizer.Tokenizer
 	format    *chat.Format
 
-	device compute.Device
-	plan   plan.Plan
-	runner *decode.Runner
+	device   compute.Device
+	plan     plan.Plan
+	planText atomic.Pointer[string]
+	runner   *decode.Runner
 
 	stepping []*decode.Sequence
 	progress []llm.Progress
@@ -133,20 +135,17 @@ func (e *Engine) openDevice() error {
 	if err != nil {
 		return errors.Join(err, device.Close())
 	}
+	text := device.Info().Name + "; " + e.plan.String()
 	e.device = device
+	e.planText.Store(&text)
 	return nil
 }
 
 // Info describes the model.
 func (e *Engine) Info() llm.Info { return e.info }
 
-// Plan says, for people, which back end runs the model and where the memory goes.
-func (e *Engine) Plan() string {
-	if e.device == nil {
-		return "resting"
-	}
-	return e.device.Info().Name + "; " + e.plan.String()
-}
+// Plan says, for people, which back end runs the model and where the memory goes. Any goroutine may call it.
+func (e *Engine) Plan() string { return *e.planText.Load() }
 
 // Sees reports whether prompts may hold images.
 func (e *Engine) Sees() bool { return e.checkpoint.Blind == nil }

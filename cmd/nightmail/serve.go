@@ -10,6 +10,7 @@ import (
 
 	"nightmail/internal/config"
 	"nightmail/internal/postoffice"
+	"nightmail/internal/statuspage"
 	"nightmail/internal/web"
 	"nightmail/jobs"
 )
@@ -54,6 +55,7 @@ type service struct {
 	worker *jobs.Worker
 	office *postoffice.Office
 	web    *web.Server
+	page   *statuspage.Page
 
 	// tasks run side by side until their context ends. closers run afterwards, the last one first.
 	tasks   []func(context.Context) error
@@ -72,6 +74,7 @@ func openService(ctx context.Context, cfg *config.Config, log *slog.Logger) (*se
 		s.openRemote,
 		s.openPostOffice,
 		s.openGateway,
+		s.openStatusPage,
 		s.openWorker,
 		s.openHTTP,
 	} {

@@ -5,11 +5,23 @@ import (
 
 	"nightmail/internal/llm"
 	"nightmail/internal/openai/endpoint"
+	"nightmail/internal/statuspage"
 	"nightmail/internal/web"
 	"nightmail/jobs"
 )
 
-// openHTTP comes after the worker. Later steps may add to s.web.Mux.
+// openStatusPage comes before the worker, whose tokens it counts.
+func (s *service) openStatusPage(context.Context) error {
+	if s.cfg.HTTP != nil {
+		local, _ := s.work.Local.(statuspage.Engine)
+		s.page = statuspage.New(s.store, local)
+		s.work.Local, s.work.Remote = s.page.Count(s.work.Local), s.page.Count(s.work.Remote)
+		s.tasks = append(s.tasks, s.page.Record)
+	}
+	return nil
+}
+
+// openHTTP comes after the worker.
 func (s *service) openHTTP(ctx context.Context) error {
 	if s.cfg.HTTP == nil {
 		return nil
@@ -27,7 +39,8 @@ func (s *service) openHTTP(ctx context.Context) error {
 		Queue: s.worker, Models: s.endpointModels(),
 		Defaults: llm.Request{MaxTokens: answer.MaxTokens, Temperature: answer.Temperature, TopP: answer.TopP, Effort: llm.Effort(answer.Effort)},
 	})
-	s.log.Info("serving the OpenAI API", "url", s.web.URL()+"/v1")
+	s.page.Register(s.web.Mux)
+	s.log.Info("serving the OpenAI API", "url", s.web.URL()+"/v1", "status_page", s.web.URL())
 	return nil
 }
 
