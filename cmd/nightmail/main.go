@@ -36,9 +36,16 @@ type commands struct {
 	Model modelCommands `cmd:"" group:"Model" help:"Get, spread and check the model's files."`
 
 	// Setting up.
-	Init  initCommand  `cmd:"" group:"Setting up" help:"Write a first config, and log in."`
-	Login loginCommand `cmd:"" group:"Setting up" help:"Log the bot in to its mailbox."`
-	User  userCommands `cmd:"" group:"Setting up" help:"Manage the accounts of the built-in post office."`
+	Init    initCommand     `cmd:"" group:"Setting up" help:"Write a first config, and log in."`
+	Doctor  doctorCommand   `cmd:"" group:"Setting up" help:"Check everything, and say how to fix what is wrong."`
+	Login   loginCommand    `cmd:"" group:"Setting up" help:"Log the bot in to its mailbox."`
+	User    userCommands    `cmd:"" group:"Setting up" help:"Manage the accounts of the built-in post office."`
+	Service serviceCommands `cmd:"" group:"Setting up" help:"Run serve in the background, from every start of the computer."`
+
+	// The program.
+	Completion completionCommand `cmd:"" group:"Program" help:"Print the completion script for a shell."`
+	Complete   completeCommand   `cmd:"" name:"__complete" hidden:""`
+	Version    versionCommand    `cmd:"" group:"Program" help:"Print the version."`
 }
 
 type modelCommands struct {
@@ -68,6 +75,8 @@ func main() {
 func run(ctx context.Context, args []string, term terminal) int {
 	if len(args) == 0 {
 		args = []string{"--help"}
+	} else if args[0] == "--version" {
+		args = []string{"version"}
 	}
 	parser := kong.Must(&commands{},
 		kong.Name("nightmail"),
