@@ -14,6 +14,7 @@ func TestFolders(t *testing.T) {
 	office := open(t, Options{})
 	c := logIn(t, office, alice)
 	c.want(`LIST "" *`, `(\HasNoChildren \Sent) "/" "Sent"`, `\Trash`, "INBOX")
+	c.want(`LIST "" inbox`, "INBOX")
 	c.want("CREATE Caf&AOk-/2026/May", "t OK")
 	c.want("CREATE Caf&AOk-s", "t OK")
 	c.want(`LIST "" %`, `(\HasChildren) "/" "Caf&AOk-"`, "!2026")

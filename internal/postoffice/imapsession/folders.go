@@ -2,6 +2,7 @@ package imapsession
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/emersion/go-imap/v2"
 	"github.com/emersion/go-imap/v2/imapserver"
@@ -60,6 +61,10 @@ func (s *Session) List(w *imapserver.ListWriter, reference string, patterns []st
 	}
 	for _, folder := range folders {
 		matches := func(pattern string) bool {
+			// The inbox alone is named in any letter case.
+			if folder.Name == mailstore.Inbox {
+				pattern = strings.ToUpper(pattern)
+			}
 			return imapserver.MatchList(folder.Name, mailstore.Separator, reference, pattern)
 		}
 		if !slices.ContainsFunc(patterns, matches) || options.SelectSubscribed && !folder.Subscribed || options.SelectSpecialUse && folder.Use == "" {
