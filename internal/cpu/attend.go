@@ -15,6 +15,8 @@ const (
 	segmentKeys = 512
 	// blockKeys is the number of keys in a step of the online softmax.
 	blockKeys = 64
+	// transposeCols columns of a tile stay in the L1 cache while they are transposed.
+	transposeCols = 128
 	// statRows is the number of rows that the Soften kernel keeps for a tile.
 	statRows = 3
 )
@@ -88,6 +90,12 @@ func (j *attendJob) lanes(tile int) (first, n int) {
 	return first, min(j.width, j.q.rows*j.heads-first)
 }
 
+// piece returns up to transposeCols columns of a (query, head) pair in the queries or the output.
+func (j *attendJob) piece(v view, pair, col int) []float32 {
+	cols := v.cols / j.heads
+	return v.row(pair / j.heads)[pair%j.heads*cols+col:][:min(transposeCols, cols-col)]
+}
+
 // visible returns the number of keys that a (query, head) pair sees.
 func (j *attendJob) visible(pair int) int {
 	if !j.causal {
@@ -113,10 +121,12 @@ func (b *attendBegin) run(_ *worker, tile int) {
 	if n < width {
 		clear(queries)
 	}
-	for lane := range n {
-		pair := first + lane
-		for i, v := range j.q.row(pair / j.heads)[pair%j.heads*j.keys.cols:][:j.keys.cols] {
-			queries[i*width+lane] = v * scale
+	for col := 0; col < j.keys.cols; col += transposeCols {
+		for lane := range n {
+			to := queries[col*width+lane:]
+			for i, v := range j.piece(j.q, first+lane, col) {
+				to[i*width] = v * scale
+			}
 		}
 	}
 }
@@ -196,11 +206,12 @@ func (j *attendJob) merge(w *worker, sum, p part) {
 func (j *attendJob) finish(tile int, sum part) {
 	first, n := j.lanes(tile)
 	width := j.width
-	for lane := range n {
-		pair, scale := first+lane, 1/sum.stats[width+lane]
-		out := j.out.row(pair / j.heads)[pair%j.heads*j.values.cols:][:j.values.cols]
-		for i := range out {
-			out[i] = sum.sums[i*width+lane] * scale
+	for col := 0; col < j.values.cols; col += transposeCols {
+		for lane := range n {
+			out, from, scale := j.piece(j.out, first+lane, col), sum.sums[col*width+lane:], 1/sum.stats[width+lane]
+			for i := range out {
+				out[i] = from[i*width] * scale
+			}
 		}
 	}
 }

@@ -64,7 +64,7 @@ func BenchmarkTrunk(b *testing.B) {
 		b.Run(map[compute.Format]string{compute.BF16: "bf16", compute.Packed: "packed"}[format], func(b *testing.B) {
 			panels := randomWeights(b, s.Device, format, panelRows, 7168, 24)
 			for _, rows := range []int{1, 4, 8, 32, 256} {
-				b.Run(fmt.Sprint(rows), func(b *testing.B) { s.matMul(b, panels[:min(24, 512/rows)], rows) })
+				b.Run(fmt.Sprint(rows), func(b *testing.B) { s.matMul(b, panels[:min(24, 256*s.Threads()/rows)], rows) })
 			}
 		})
 	}
@@ -76,7 +76,7 @@ func BenchmarkExperts(b *testing.B) {
 	ins, downs := randomWeights(b, s.Device, compute.MXFP4, inner, latent, 2*count), randomWeights(b, s.Device, compute.MXFP4, latent, inner, count)
 	for _, rows := range []int{1, 2, 4, 10, 32} {
 		b.Run(fmt.Sprint(rows), func(b *testing.B) {
-			n := min(count, 128/rows)
+			n := min(count, 64*s.Threads()/rows)
 			op := compute.Experts{
 				X: randomMatrix(b, s.Device, 1, latent), Sources: make([]int32, n*rows), Out: randomMatrix(b, s.Device, n*rows, latent),
 				Scratch: randomMatrix(b, s.Device, n*rows, 2*inner), Set: make([]compute.Expert, 1),

@@ -35,9 +35,9 @@ func (d *Device) MatMul(x compute.Matrix, products []compute.Product) {
 				}
 				d.addProduct(arranged, &p.W, d.view(p.Out.RowRange(first, rows)))
 			}
-			d.runProducts()
 		}
 	}
+	d.runProducts()
 }
 
 // Experts runs each expert of the set on its rows.

@@ -9,7 +9,7 @@ import (
 
 const (
 	// spinTime covers the gap between two operations, and is about what parking and waking would cost.
-	spinTime = 100 * time.Microsecond
+	spinTime = 250 * time.Microsecond
 	// spareProcs is how many goroutines can run, or sit in a system call, beside the workers.
 	spareProcs = 16
 )

@@ -61,12 +61,16 @@ func newProduct(k *kernel.Set, in input, w *compute.Weights, out view) product {
 	return p
 }
 
-// grain is the number of rows of weights that spans are a multiple of.
-func (p *product) grain() int {
-	if p.method == fused {
-		return p.blockRows
+// rowCost estimates the time for a row of weights, in multiply-adds. Reading a weight takes about four.
+func (p *product) rowCost() int { return p.w.Cols * (p.in.rows + 4) }
+
+// spanRows rounds a number of rows of weights up to one that runs well: whole blocks if it is more than half
+// of one, because every block has to read the whole input.
+func (p *product) spanRows(rows int) int {
+	if p.method == streamed || p.method == widened && rows <= p.blockRows/2 {
+		return roundUp(max(rows, 1), 4*kernel.TileRows)
 	}
-	return 16
+	return roundUp(max(rows, 1), p.blockRows)
 }
 
 // multiply computes the outputs of rows [first, end) of the weights.

@@ -129,21 +129,20 @@ type span struct{ product, first, end int }
 
 // cut makes long spans first, which stream well, and ever shorter ones, so that the workers end together.
 func (j *multiplyJob) cut(threads int) {
-	// Costs count weights times rows, and reading a weight takes about as long as readCost rows.
-	const readCost, least, most = 4, 1 << 18, 1 << 29
-	rowCost := func(p *product) int { return p.w.Cols * (p.in.rows + readCost) }
+	// Below leastCost, starting a stream takes too much of a span's time.
+	const leastCost, mostCost = 1 << 20, 1 << 29
 	left := 0
 	for i := range j.products {
-		left += j.products[i].w.Rows * rowCost(&j.products[i])
+		left += j.products[i].w.Rows * j.products[i].rowCost()
 	}
 	j.spans = j.spans[:0]
 	for i := range j.products {
 		p := &j.products[i]
 		for first := 0; first < p.w.Rows; {
-			cost := min(max(left/(3*threads), least), most)
-			end := min(first+roundUp(ceilDiv(cost, rowCost(p)), p.grain()), p.w.Rows)
+			rows := p.spanRows(min(max(left/(2*threads), leastCost), mostCost) / p.rowCost())
+			end := min(first+rows, p.w.Rows)
 			j.spans = append(j.spans, span{i, first, end})
-			left -= (end - first) * rowCost(p)
+			left -= (end - first) * p.rowCost()
 			first = end
 		}
 	}

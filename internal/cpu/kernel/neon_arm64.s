@@ -7897,6 +7897,7 @@ loop4:
 	WORD $0x4e2ccc82 // fmla v2.4s, v4.4s, v12.4s
 	WORD $0x3dc0604c // ldr q12, [x2, #384]
 	WORD $0x4e2ccc83 // fmla v3.4s, v4.4s, v12.4s
+	WORD $0xf9820040 // prfm pldl1keep, [x2, #1024]
 	WORD $0x3dc0044c // ldr q12, [x2, #16]
 	WORD $0x4e2ccca0 // fmla v0.4s, v5.4s, v12.4s
 	WORD $0x3dc0244c // ldr q12, [x2, #144]
@@ -7905,6 +7906,7 @@ loop4:
 	WORD $0x4e2ccca2 // fmla v2.4s, v5.4s, v12.4s
 	WORD $0x3dc0644c // ldr q12, [x2, #400]
 	WORD $0x4e2ccca3 // fmla v3.4s, v5.4s, v12.4s
+	WORD $0xf9822040 // prfm pldl1keep, [x2, #1088]
 	WORD $0x3dc0084c // ldr q12, [x2, #32]
 	WORD $0x4e2cccc0 // fmla v0.4s, v6.4s, v12.4s
 	WORD $0x3dc0284c // ldr q12, [x2, #160]
@@ -7913,6 +7915,7 @@ loop4:
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x3dc0684c // ldr q12, [x2, #416]
 	WORD $0x4e2cccc3 // fmla v3.4s, v6.4s, v12.4s
+	WORD $0xf9824040 // prfm pldl1keep, [x2, #1152]
 	WORD $0x3dc00c4c // ldr q12, [x2, #48]
 	WORD $0x4e2ccce0 // fmla v0.4s, v7.4s, v12.4s
 	WORD $0x3dc02c4c // ldr q12, [x2, #176]
@@ -7921,6 +7924,7 @@ loop4:
 	WORD $0x4e2ccce2 // fmla v2.4s, v7.4s, v12.4s
 	WORD $0x3dc06c4c // ldr q12, [x2, #432]
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	WORD $0xf9826040 // prfm pldl1keep, [x2, #1216]
 	WORD $0x3dc0104c // ldr q12, [x2, #64]
 	WORD $0x4e2ccd00 // fmla v0.4s, v8.4s, v12.4s
 	WORD $0x3dc0304c // ldr q12, [x2, #192]
@@ -7929,6 +7933,7 @@ loop4:
 	WORD $0x4e2ccd02 // fmla v2.4s, v8.4s, v12.4s
 	WORD $0x3dc0704c // ldr q12, [x2, #448]
 	WORD $0x4e2ccd03 // fmla v3.4s, v8.4s, v12.4s
+	WORD $0xf9828040 // prfm pldl1keep, [x2, #1280]
 	WORD $0x3dc0144c // ldr q12, [x2, #80]
 	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
 	WORD $0x3dc0344c // ldr q12, [x2, #208]
@@ -7937,6 +7942,7 @@ loop4:
 	WORD $0x4e2ccd22 // fmla v2.4s, v9.4s, v12.4s
 	WORD $0x3dc0744c // ldr q12, [x2, #464]
 	WORD $0x4e2ccd23 // fmla v3.4s, v9.4s, v12.4s
+	WORD $0xf982a040 // prfm pldl1keep, [x2, #1344]
 	WORD $0x3dc0184c // ldr q12, [x2, #96]
 	WORD $0x4e2ccd40 // fmla v0.4s, v10.4s, v12.4s
 	WORD $0x3dc0384c // ldr q12, [x2, #224]
@@ -7945,6 +7951,7 @@ loop4:
 	WORD $0x4e2ccd42 // fmla v2.4s, v10.4s, v12.4s
 	WORD $0x3dc0784c // ldr q12, [x2, #480]
 	WORD $0x4e2ccd43 // fmla v3.4s, v10.4s, v12.4s
+	WORD $0xf982c040 // prfm pldl1keep, [x2, #1408]
 	WORD $0x3dc01c4c // ldr q12, [x2, #112]
 	WORD $0x4e2ccd60 // fmla v0.4s, v11.4s, v12.4s
 	WORD $0x3dc03c4c // ldr q12, [x2, #240]
@@ -7953,6 +7960,7 @@ loop4:
 	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
 	WORD $0x3dc07c4c // ldr q12, [x2, #496]
 	WORD $0x4e2ccd63 // fmla v3.4s, v11.4s, v12.4s
+	WORD $0xf982e040 // prfm pldl1keep, [x2, #1472]
 	ADD $512, R2
 	ADD $128, R3
 	SUBS $1, R5
@@ -8064,6 +8072,7 @@ loop4:
 	WORD $0x3dc06058 // ldr q24, [x2, #384]
 	WORD $0x4e38cd03 // fmla v3.4s, v8.4s, v24.4s
 	WORD $0x4e38cd27 // fmla v7.4s, v9.4s, v24.4s
+	WORD $0xf9820040 // prfm pldl1keep, [x2, #1024]
 	WORD $0x3dc00458 // ldr q24, [x2, #16]
 	WORD $0x4e38cd40 // fmla v0.4s, v10.4s, v24.4s
 	WORD $0x4e38cd64 // fmla v4.4s, v11.4s, v24.4s
@@ -8076,6 +8085,7 @@ loop4:
 	WORD $0x3dc06458 // ldr q24, [x2, #400]
 	WORD $0x4e38cd43 // fmla v3.4s, v10.4s, v24.4s
 	WORD $0x4e38cd67 // fmla v7.4s, v11.4s, v24.4s
+	WORD $0xf9822040 // prfm pldl1keep, [x2, #1088]
 	WORD $0x3dc00858 // ldr q24, [x2, #32]
 	WORD $0x4e38cd80 // fmla v0.4s, v12.4s, v24.4s
 	WORD $0x4e38cda4 // fmla v4.4s, v13.4s, v24.4s
@@ -8088,6 +8098,7 @@ loop4:
 	WORD $0x3dc06858 // ldr q24, [x2, #416]
 	WORD $0x4e38cd83 // fmla v3.4s, v12.4s, v24.4s
 	WORD $0x4e38cda7 // fmla v7.4s, v13.4s, v24.4s
+	WORD $0xf9824040 // prfm pldl1keep, [x2, #1152]
 	WORD $0x3dc00c58 // ldr q24, [x2, #48]
 	WORD $0x4e38cdc0 // fmla v0.4s, v14.4s, v24.4s
 	WORD $0x4e38cde4 // fmla v4.4s, v15.4s, v24.4s
@@ -8100,6 +8111,7 @@ loop4:
 	WORD $0x3dc06c58 // ldr q24, [x2, #432]
 	WORD $0x4e38cdc3 // fmla v3.4s, v14.4s, v24.4s
 	WORD $0x4e38cde7 // fmla v7.4s, v15.4s, v24.4s
+	WORD $0xf9826040 // prfm pldl1keep, [x2, #1216]
 	WORD $0x3dc01058 // ldr q24, [x2, #64]
 	WORD $0x4e38ce00 // fmla v0.4s, v16.4s, v24.4s
 	WORD $0x4e38ce24 // fmla v4.4s, v17.4s, v24.4s
@@ -8112,6 +8124,7 @@ loop4:
 	WORD $0x3dc07058 // ldr q24, [x2, #448]
 	WORD $0x4e38ce03 // fmla v3.4s, v16.4s, v24.4s
 	WORD $0x4e38ce27 // fmla v7.4s, v17.4s, v24.4s
+	WORD $0xf9828040 // prfm pldl1keep, [x2, #1280]
 	WORD $0x3dc01458 // ldr q24, [x2, #80]
 	WORD $0x4e38ce40 // fmla v0.4s, v18.4s, v24.4s
 	WORD $0x4e38ce64 // fmla v4.4s, v19.4s, v24.4s
@@ -8124,6 +8137,7 @@ loop4:
 	WORD $0x3dc07458 // ldr q24, [x2, #464]
 	WORD $0x4e38ce43 // fmla v3.4s, v18.4s, v24.4s
 	WORD $0x4e38ce67 // fmla v7.4s, v19.4s, v24.4s
+	WORD $0xf982a040 // prfm pldl1keep, [x2, #1344]
 	WORD $0x3dc01858 // ldr q24, [x2, #96]
 	WORD $0x4e38ce80 // fmla v0.4s, v20.4s, v24.4s
 	WORD $0x4e38cea4 // fmla v4.4s, v21.4s, v24.4s
@@ -8136,6 +8150,7 @@ loop4:
 	WORD $0x3dc07858 // ldr q24, [x2, #480]
 	WORD $0x4e38ce83 // fmla v3.4s, v20.4s, v24.4s
 	WORD $0x4e38cea7 // fmla v7.4s, v21.4s, v24.4s
+	WORD $0xf982c040 // prfm pldl1keep, [x2, #1408]
 	WORD $0x3dc01c58 // ldr q24, [x2, #112]
 	WORD $0x4e38cec0 // fmla v0.4s, v22.4s, v24.4s
 	WORD $0x4e38cee4 // fmla v4.4s, v23.4s, v24.4s
@@ -8148,6 +8163,7 @@ loop4:
 	WORD $0x3dc07c58 // ldr q24, [x2, #496]
 	WORD $0x4e38cec3 // fmla v3.4s, v22.4s, v24.4s
 	WORD $0x4e38cee7 // fmla v7.4s, v23.4s, v24.4s
+	WORD $0xf982e040 // prfm pldl1keep, [x2, #1472]
 	ADD $512, R2
 	ADD $256, R3
 	SUBS $1, R5
@@ -8271,6 +8287,7 @@ loop4:
 	WORD $0x4e38cd83 // fmla v3.4s, v12.4s, v24.4s
 	WORD $0x4e38cda7 // fmla v7.4s, v13.4s, v24.4s
 	WORD $0x4e38cdcb // fmla v11.4s, v14.4s, v24.4s
+	WORD $0xf9820040 // prfm pldl1keep, [x2, #1024]
 	WORD $0x3dc00458 // ldr q24, [x2, #16]
 	WORD $0x4e38cde0 // fmla v0.4s, v15.4s, v24.4s
 	WORD $0x4e38ce04 // fmla v4.4s, v16.4s, v24.4s
@@ -8287,6 +8304,7 @@ loop4:
 	WORD $0x4e38cde3 // fmla v3.4s, v15.4s, v24.4s
 	WORD $0x4e38ce07 // fmla v7.4s, v16.4s, v24.4s
 	WORD $0x4e38ce2b // fmla v11.4s, v17.4s, v24.4s
+	WORD $0xf9822040 // prfm pldl1keep, [x2, #1088]
 	WORD $0x3dc00858 // ldr q24, [x2, #32]
 	WORD $0x4e38ce40 // fmla v0.4s, v18.4s, v24.4s
 	WORD $0x4e38ce64 // fmla v4.4s, v19.4s, v24.4s
@@ -8303,6 +8321,7 @@ loop4:
 	WORD $0x4e38ce43 // fmla v3.4s, v18.4s, v24.4s
 	WORD $0x4e38ce67 // fmla v7.4s, v19.4s, v24.4s
 	WORD $0x4e38ce8b // fmla v11.4s, v20.4s, v24.4s
+	WORD $0xf9824040 // prfm pldl1keep, [x2, #1152]
 	WORD $0x3dc00c58 // ldr q24, [x2, #48]
 	WORD $0x4e38cea0 // fmla v0.4s, v21.4s, v24.4s
 	WORD $0x4e38cec4 // fmla v4.4s, v22.4s, v24.4s
@@ -8319,6 +8338,7 @@ loop4:
 	WORD $0x4e38cea3 // fmla v3.4s, v21.4s, v24.4s
 	WORD $0x4e38cec7 // fmla v7.4s, v22.4s, v24.4s
 	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
+	WORD $0xf9826040 // prfm pldl1keep, [x2, #1216]
 	WORD $0x3dc01078 // ldr q24, [x3, #64]
 	WORD $0x3dc03079 // ldr q25, [x3, #192]
 	WORD $0x3dc0507a // ldr q26, [x3, #320]
@@ -8338,6 +8358,7 @@ loop4:
 	WORD $0x4e3bcf03 // fmla v3.4s, v24.4s, v27.4s
 	WORD $0x4e3bcf27 // fmla v7.4s, v25.4s, v27.4s
 	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
+	WORD $0xf9828040 // prfm pldl1keep, [x2, #1280]
 	WORD $0x3dc01478 // ldr q24, [x3, #80]
 	WORD $0x3dc03479 // ldr q25, [x3, #208]
 	WORD $0x3dc0547a // ldr q26, [x3, #336]
@@ -8357,6 +8378,7 @@ loop4:
 	WORD $0x4e3bcf03 // fmla v3.4s, v24.4s, v27.4s
 	WORD $0x4e3bcf27 // fmla v7.4s, v25.4s, v27.4s
 	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
+	WORD $0xf982a040 // prfm pldl1keep, [x2, #1344]
 	WORD $0x3dc01878 // ldr q24, [x3, #96]
 	WORD $0x3dc03879 // ldr q25, [x3, #224]
 	WORD $0x3dc0587a // ldr q26, [x3, #352]
@@ -8376,6 +8398,7 @@ loop4:
 	WORD $0x4e3bcf03 // fmla v3.4s, v24.4s, v27.4s
 	WORD $0x4e3bcf27 // fmla v7.4s, v25.4s, v27.4s
 	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
+	WORD $0xf982c040 // prfm pldl1keep, [x2, #1408]
 	WORD $0x3dc01c78 // ldr q24, [x3, #112]
 	WORD $0x3dc03c79 // ldr q25, [x3, #240]
 	WORD $0x3dc05c7a // ldr q26, [x3, #368]
@@ -8395,6 +8418,7 @@ loop4:
 	WORD $0x4e3bcf03 // fmla v3.4s, v24.4s, v27.4s
 	WORD $0x4e3bcf27 // fmla v7.4s, v25.4s, v27.4s
 	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
+	WORD $0xf982e040 // prfm pldl1keep, [x2, #1472]
 	ADD $512, R2
 	ADD $384, R3
 	SUBS $1, R5
@@ -8530,6 +8554,7 @@ loop4:
 	WORD $0x4e33cf2d // fmla v13.4s, v25.4s, v19.4s
 	WORD $0x4e33cf4e // fmla v14.4s, v26.4s, v19.4s
 	WORD $0x4e33cf6f // fmla v15.4s, v27.4s, v19.4s
+	WORD $0xf9820040 // prfm pldl1keep, [x2, #1024]
 	WORD $0x3dc00458 // ldr q24, [x2, #16]
 	WORD $0x3dc02459 // ldr q25, [x2, #144]
 	WORD $0x3dc0445a // ldr q26, [x2, #272]
@@ -8550,6 +8575,7 @@ loop4:
 	WORD $0x4e37cf2d // fmla v13.4s, v25.4s, v23.4s
 	WORD $0x4e37cf4e // fmla v14.4s, v26.4s, v23.4s
 	WORD $0x4e37cf6f // fmla v15.4s, v27.4s, v23.4s
+	WORD $0xf9822040 // prfm pldl1keep, [x2, #1088]
 	WORD $0x3dc00858 // ldr q24, [x2, #32]
 	WORD $0x3dc02859 // ldr q25, [x2, #160]
 	WORD $0x3dc0485a // ldr q26, [x2, #288]
@@ -8574,6 +8600,7 @@ loop4:
 	WORD $0x4e3ccf2d // fmla v13.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf4e // fmla v14.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xf9824040 // prfm pldl1keep, [x2, #1152]
 	WORD $0x3dc00c58 // ldr q24, [x2, #48]
 	WORD $0x3dc02c59 // ldr q25, [x2, #176]
 	WORD $0x3dc04c5a // ldr q26, [x2, #304]
@@ -8598,6 +8625,7 @@ loop4:
 	WORD $0x4e3ccf2d // fmla v13.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf4e // fmla v14.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xf9826040 // prfm pldl1keep, [x2, #1216]
 	WORD $0x3dc01058 // ldr q24, [x2, #64]
 	WORD $0x3dc03059 // ldr q25, [x2, #192]
 	WORD $0x3dc0505a // ldr q26, [x2, #320]
@@ -8622,6 +8650,7 @@ loop4:
 	WORD $0x4e3ccf2d // fmla v13.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf4e // fmla v14.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xf9828040 // prfm pldl1keep, [x2, #1280]
 	WORD $0x3dc01458 // ldr q24, [x2, #80]
 	WORD $0x3dc03459 // ldr q25, [x2, #208]
 	WORD $0x3dc0545a // ldr q26, [x2, #336]
@@ -8646,6 +8675,7 @@ loop4:
 	WORD $0x4e3ccf2d // fmla v13.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf4e // fmla v14.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xf982a040 // prfm pldl1keep, [x2, #1344]
 	WORD $0x3dc01858 // ldr q24, [x2, #96]
 	WORD $0x3dc03859 // ldr q25, [x2, #224]
 	WORD $0x3dc0585a // ldr q26, [x2, #352]
@@ -8670,6 +8700,7 @@ loop4:
 	WORD $0x4e3ccf2d // fmla v13.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf4e // fmla v14.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xf982c040 // prfm pldl1keep, [x2, #1408]
 	WORD $0x3dc01c58 // ldr q24, [x2, #112]
 	WORD $0x3dc03c59 // ldr q25, [x2, #240]
 	WORD $0x3dc05c5a // ldr q26, [x2, #368]
@@ -8694,6 +8725,7 @@ loop4:
 	WORD $0x4e3ccf2d // fmla v13.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf4e // fmla v14.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xf982e040 // prfm pldl1keep, [x2, #1472]
 	ADD $512, R2
 	ADD $512, R3
 	SUBS $1, R5
@@ -8842,6 +8874,7 @@ loop4:
 	WORD $0x4e38cf51 // fmla v17.4s, v26.4s, v24.4s
 	WORD $0x4e38cf72 // fmla v18.4s, v27.4s, v24.4s
 	WORD $0x4e38cf93 // fmla v19.4s, v28.4s, v24.4s
+	WORD $0xf9820040 // prfm pldl1keep, [x2, #1024]
 	WORD $0x3dc00459 // ldr q25, [x2, #16]
 	WORD $0x3dc0245a // ldr q26, [x2, #144]
 	WORD $0x3dc0445b // ldr q27, [x2, #272]
@@ -8871,6 +8904,7 @@ loop4:
 	WORD $0x4e3dcf51 // fmla v17.4s, v26.4s, v29.4s
 	WORD $0x4e3dcf72 // fmla v18.4s, v27.4s, v29.4s
 	WORD $0x4e3dcf93 // fmla v19.4s, v28.4s, v29.4s
+	WORD $0xf9822040 // prfm pldl1keep, [x2, #1088]
 	WORD $0x3dc00859 // ldr q25, [x2, #32]
 	WORD $0x3dc0285a // ldr q26, [x2, #160]
 	WORD $0x3dc0485b // ldr q27, [x2, #288]
@@ -8900,6 +8934,7 @@ loop4:
 	WORD $0x4e3dcf51 // fmla v17.4s, v26.4s, v29.4s
 	WORD $0x4e3dcf72 // fmla v18.4s, v27.4s, v29.4s
 	WORD $0x4e3dcf93 // fmla v19.4s, v28.4s, v29.4s
+	WORD $0xf9824040 // prfm pldl1keep, [x2, #1152]
 	WORD $0x3dc00c59 // ldr q25, [x2, #48]
 	WORD $0x3dc02c5a // ldr q26, [x2, #176]
 	WORD $0x3dc04c5b // ldr q27, [x2, #304]
@@ -8929,6 +8964,7 @@ loop4:
 	WORD $0x4e3dcf51 // fmla v17.4s, v26.4s, v29.4s
 	WORD $0x4e3dcf72 // fmla v18.4s, v27.4s, v29.4s
 	WORD $0x4e3dcf93 // fmla v19.4s, v28.4s, v29.4s
+	WORD $0xf9826040 // prfm pldl1keep, [x2, #1216]
 	WORD $0x3dc01059 // ldr q25, [x2, #64]
 	WORD $0x3dc0305a // ldr q26, [x2, #192]
 	WORD $0x3dc0505b // ldr q27, [x2, #320]
@@ -8958,6 +8994,7 @@ loop4:
 	WORD $0x4e3dcf51 // fmla v17.4s, v26.4s, v29.4s
 	WORD $0x4e3dcf72 // fmla v18.4s, v27.4s, v29.4s
 	WORD $0x4e3dcf93 // fmla v19.4s, v28.4s, v29.4s
+	WORD $0xf9828040 // prfm pldl1keep, [x2, #1280]
 	WORD $0x3dc01459 // ldr q25, [x2, #80]
 	WORD $0x3dc0345a // ldr q26, [x2, #208]
 	WORD $0x3dc0545b // ldr q27, [x2, #336]
@@ -8987,6 +9024,7 @@ loop4:
 	WORD $0x4e3dcf51 // fmla v17.4s, v26.4s, v29.4s
 	WORD $0x4e3dcf72 // fmla v18.4s, v27.4s, v29.4s
 	WORD $0x4e3dcf93 // fmla v19.4s, v28.4s, v29.4s
+	WORD $0xf982a040 // prfm pldl1keep, [x2, #1344]
 	WORD $0x3dc01859 // ldr q25, [x2, #96]
 	WORD $0x3dc0385a // ldr q26, [x2, #224]
 	WORD $0x3dc0585b // ldr q27, [x2, #352]
@@ -9016,6 +9054,7 @@ loop4:
 	WORD $0x4e3dcf51 // fmla v17.4s, v26.4s, v29.4s
 	WORD $0x4e3dcf72 // fmla v18.4s, v27.4s, v29.4s
 	WORD $0x4e3dcf93 // fmla v19.4s, v28.4s, v29.4s
+	WORD $0xf982c040 // prfm pldl1keep, [x2, #1408]
 	WORD $0x3dc01c59 // ldr q25, [x2, #112]
 	WORD $0x3dc03c5a // ldr q26, [x2, #240]
 	WORD $0x3dc05c5b // ldr q27, [x2, #368]
@@ -9045,6 +9084,7 @@ loop4:
 	WORD $0x4e3dcf51 // fmla v17.4s, v26.4s, v29.4s
 	WORD $0x4e3dcf72 // fmla v18.4s, v27.4s, v29.4s
 	WORD $0x4e3dcf93 // fmla v19.4s, v28.4s, v29.4s
+	WORD $0xf982e040 // prfm pldl1keep, [x2, #1472]
 	ADD $512, R2
 	ADD $640, R3
 	SUBS $1, R5
@@ -9210,6 +9250,7 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0xf9820040 // prfm pldl1keep, [x2, #1024]
 	WORD $0x3dc00458 // ldr q24, [x2, #16]
 	WORD $0x3dc02459 // ldr q25, [x2, #144]
 	WORD $0x3dc0445a // ldr q26, [x2, #272]
@@ -9244,6 +9285,7 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0xf9822040 // prfm pldl1keep, [x2, #1088]
 	WORD $0x3dc00858 // ldr q24, [x2, #32]
 	WORD $0x3dc02859 // ldr q25, [x2, #160]
 	WORD $0x3dc0485a // ldr q26, [x2, #288]
@@ -9278,6 +9320,7 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0xf9824040 // prfm pldl1keep, [x2, #1152]
 	WORD $0x3dc00c58 // ldr q24, [x2, #48]
 	WORD $0x3dc02c59 // ldr q25, [x2, #176]
 	WORD $0x3dc04c5a // ldr q26, [x2, #304]
@@ -9312,6 +9355,7 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0xf9826040 // prfm pldl1keep, [x2, #1216]
 	WORD $0x3dc01058 // ldr q24, [x2, #64]
 	WORD $0x3dc03059 // ldr q25, [x2, #192]
 	WORD $0x3dc0505a // ldr q26, [x2, #320]
@@ -9346,6 +9390,7 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0xf9828040 // prfm pldl1keep, [x2, #1280]
 	WORD $0x3dc01458 // ldr q24, [x2, #80]
 	WORD $0x3dc03459 // ldr q25, [x2, #208]
 	WORD $0x3dc0545a // ldr q26, [x2, #336]
@@ -9380,6 +9425,7 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0xf982a040 // prfm pldl1keep, [x2, #1344]
 	WORD $0x3dc01858 // ldr q24, [x2, #96]
 	WORD $0x3dc03859 // ldr q25, [x2, #224]
 	WORD $0x3dc0585a // ldr q26, [x2, #352]
@@ -9414,6 +9460,7 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0xf982c040 // prfm pldl1keep, [x2, #1408]
 	WORD $0x3dc01c58 // ldr q24, [x2, #112]
 	WORD $0x3dc03c59 // ldr q25, [x2, #240]
 	WORD $0x3dc05c5a // ldr q26, [x2, #368]
@@ -9448,6 +9495,7 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0xf982e040 // prfm pldl1keep, [x2, #1472]
 	ADD $512, R2
 	ADD $768, R3
 	SUBS $1, R5
