@@ -64,7 +64,7 @@ func TestDoctorNamesTheCureOfMailMistakes(t *testing.T) {
 	for _, m := range []mistake{
 		{"password not exported", "TEST_MAIL_PASSWORD", "UNSET_PASSWORD", "imap", "UNSET_PASSWORD is not set: export"},
 		{"wrong port", servers.IMAPS, unusedAddress(t), "imap", "refused; check the port"},
-		{"wrong security", servers.SMTPS, servers.SMTP, "smtp", `security = "starttls"`},
+		{"wrong security", servers.SMTPS, servers.Submission, "smtp", `security = "starttls"`},
 		{"unknown certificate", `ca_file.*`, "", "imap", "ca_file"},
 		{"empty allow-list", `allow = .*`, "allow = []", "config", "access.allow is empty"},
 		{"misspelt key", "allow =", "alow =", "config", "alow.*allow"},
