@@ -79,7 +79,11 @@ func randomPlan(rng *rand.Rand, c *Checkpoint, roomy plan.Plan) plan.Plan {
 }
 
 func TestLogitsAreTheSameBitsHoweverComputed(t *testing.T) {
-	testInvariant(t, 10, func(rng *rand.Rand) compute.Device { return openCPU(t, 1+rng.IntN(5)) })
+	rounds := uint64(10)
+	if testing.Short() {
+		rounds = 1
+	}
+	testInvariant(t, rounds, func(rng *rand.Rand) compute.Device { return openCPU(t, 1+rng.IntN(5)) })
 }
 
 func testInvariant(t *testing.T, rounds uint64, open func(*rand.Rand) compute.Device) {

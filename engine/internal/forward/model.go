@@ -19,6 +19,9 @@ const (
 // MaxTentative is the most positions of a tentative span.
 const MaxTentative = 8
 
+// usualRows is a short mail.
+const usualRows = 256
+
 // Span is a run of consecutive positions of one sequence.
 type Span struct {
 	State  *State
@@ -99,6 +102,9 @@ func New(c *k3.Language, set *weights.Set, device compute.Device, rows, logitRow
 		return nil, err
 	}
 	m.layFixed(&arena.Arena{Memory: m.fixed}, logitRows)
+	// Having the system hand these pages over now keeps that out of the first prompt.
+	usual := compute.NewMatrix(m.scratch, min(rows, usualRows), int(RowBytes(c)/4))
+	m.copy(usual, usual)
 	return m, nil
 }
 

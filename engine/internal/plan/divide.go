@@ -52,7 +52,7 @@ func Divide(m Model, limits Limits) (Plan, error) {
 	}
 	d.growContext(d.device.left / 3)
 	d.host.grow(&d.ExpertSlots, m.Chosen+m.Chosen/2, m.Slot, d.host.left/3)
-	d.device.grow(&d.Rows, goodRows, m.Row, d.device.left/3)
+	d.device.grow(&d.Rows, min(goodRows, d.Sequences*d.Context), m.Row, d.device.left/3)
 
 	// Comforts come out of what the trunk leaves, or, if it cannot fit anyway, out of a share.
 	spare, rows := d.device.left-int64(packedHeadroom*float64(m.Trunk)), maxRows

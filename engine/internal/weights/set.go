@@ -2,6 +2,10 @@ package weights
 
 import (
 	"context"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
 	"time"
 
 	"nightmail/engine/internal/plan"
@@ -49,6 +53,9 @@ func (s *Set) load(report func(done, total int64)) error {
 	slots, err := s.allocHost((streamSlots + p.CacheSlots) * c.slotBytes)
 	if err != nil {
 		return err
+	}
+	if !p.AllExperts {
+		touch(slots)
 	}
 	s.source = c.store.NewSource(slots, c.slotBytes, streamSlots)
 	if s.Text, err = s.loadPart(c.text, p.TrunkSlots); err != nil {
@@ -193,4 +200,18 @@ func (s *Set) allocHost(bytes int) ([]byte, error) {
 	}
 	s.owned = append(s.owned, memory)
 	return memory.Bytes()[:bytes], nil
+}
+
+// touch makes the system hand the pages over now. A virtual machine may take longer over that than over the
+// read that would otherwise be the first to use them.
+func touch(memory []byte) {
+	var wg sync.WaitGroup
+	for part := range slices.Chunk(memory, len(memory)/runtime.NumCPU()+1) {
+		wg.Go(func() {
+			for i := 0; i < len(part); i += os.Getpagesize() {
+				part[i] = 0
+			}
+		})
+	}
+	wg.Wait()
 }
