@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"strings"
 
 	"nightmail/engine/bench"
@@ -31,7 +30,7 @@ Examples:
 func (c *benchCommand) Run(ctx context.Context, term terminal) error {
 	report, err := bench.Run(ctx, bench.Options{
 		Model: c.Model, Drives: c.Dir, Memory: int64(c.Memory), Cases: c.Cases,
-		OpenDevice: c.opener(slog.New(slog.NewTextHandler(term.err, nil))), Progress: term.err,
+		OpenDevice: c.opener(term.logger()), Progress: term.err,
 	})
 	if err != nil {
 		return err

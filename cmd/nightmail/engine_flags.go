@@ -23,11 +23,10 @@ type deviceFlags struct {
 }
 
 func (f engineFlags) options(term terminal) engine.Options {
-	logger := slog.New(slog.NewTextHandler(term.err, nil))
+	logger := term.logger()
 	return engine.Options{Dirs: f.Model, Memory: int64(f.Memory), OpenDevice: f.opener(logger), Logger: logger}
 }
 
 func (f deviceFlags) opener(logger *slog.Logger) func() (compute.Device, error) {
-	options := backend.Options{Threads: int(f.Threads), CardBytes: int64(f.GPUMemory), Logger: logger}
-	return func() (compute.Device, error) { return backend.Open(f.Backend, options) }
+	return backend.Opener(f.Backend, backend.Options{Threads: int(f.Threads), CardBytes: int64(f.GPUMemory), Logger: logger})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -62,6 +63,16 @@ type modelCommands struct {
 type terminal struct {
 	in       io.Reader
 	out, err io.Writer
+}
+
+// logger is for commands that someone watches, so its lines carry no time.
+func (t terminal) logger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(t.err, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == slog.TimeKey {
+			return slog.Attr{}
+		}
+		return a
+	}}))
 }
 
 func main() {

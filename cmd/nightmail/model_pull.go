@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
 
 	"nightmail/expertstore"
 )
@@ -24,7 +23,7 @@ Examples:
 }
 
 func (c *pullCommand) Run(ctx context.Context, term terminal) error {
-	hub, err := openHub(slog.New(slog.NewTextHandler(term.err, nil)))
+	hub, err := openHub(term.logger())
 	if err != nil {
 		return err
 	}

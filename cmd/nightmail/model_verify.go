@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 
 	"nightmail/expertstore"
 	"nightmail/internal/bytesize"
@@ -31,7 +30,7 @@ func (c *verifyCommand) Run(ctx context.Context, term terminal) (err error) {
 	bars := stageBars{out: term.err}
 	opts := expertstore.VerifyOptions{Known: download.Pinned(), Repair: c.Repair, Progress: bars.set}
 	if c.Repair {
-		if opts.Remote, err = openHub(slog.New(slog.NewTextHandler(term.err, nil))); err != nil {
+		if opts.Remote, err = openHub(term.logger()); err != nil {
 			return err
 		}
 	}

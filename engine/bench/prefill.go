@@ -22,6 +22,7 @@ func prefill(s *session, r *rig) ([]Figure, error) {
 			touched[[2]int{layer, int(expert)}] = true
 		}
 	}
+	hits := r.checkpoint.Store.Stats().CacheHits
 	total, err := r.prefill(prefillTokens)
 	if err != nil {
 		return nil, err
@@ -30,9 +31,10 @@ func prefill(s *session, r *rig) ([]Figure, error) {
 	s.computing.flops = work / total.computing
 	figures := []Figure{figure(work/total.seconds/1e9, "GFLOP/s", r.limits.FLOPs/1e9, "the FMA peak").atLeast(0.55)}
 	if !r.plan.AllExperts {
-		once := float64(r.plan.Streamed + int64(len(touched))*c.ExpertBytes())
+		uncached := int64(len(touched)) - (r.checkpoint.Store.Stats().CacheHits - hits)
+		once := float64(r.plan.Streamed + uncached*c.ExpertBytes())
 		// The margin is for the padding of direct reads and the embedding rows.
-		figures = append(figures, figure(total.bytes/1e9, "GB read", once/1e9, "each weight once").atMost(1.01))
+		figures = append(figures, figure(total.bytes/1e9, "GB read", once/1e9, "each uncached weight once").atMost(1.01))
 	}
 	return figures, nil
 }

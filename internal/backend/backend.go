@@ -19,6 +19,8 @@ type Options struct {
 	CardBytes int64
 	// Logger hears why auto passed over the GPU. It may be nil.
 	Logger *slog.Logger
+
+	reopening bool
 }
 
 // gpuBackend is the one GPU back end that a build may have.
@@ -36,6 +38,14 @@ type selfTester interface {
 // self-test against the CPU. If it does not, or is not there, auto says why and opens the CPU.
 func Open(name string, options Options) (compute.Device, error) {
 	return open(name, options, builtIn())
+}
+
+// Opener returns Open as a function for repeated use, which tells of a missing driver only the first time.
+func Opener(name string, options Options) func() (compute.Device, error) {
+	return func() (compute.Device, error) {
+		defer func() { options.reopening = true }()
+		return Open(name, options)
+	}
 }
 
 func open(name string, options Options, built gpuBackend) (compute.Device, error) {
@@ -61,7 +71,7 @@ func openBest(built gpuBackend, options Options) (compute.Device, error) {
 	switch {
 	case err == nil:
 		return device, nil
-	case options.Logger == nil:
+	case options.Logger == nil, options.reopening && errors.Is(err, gpu.ErrNoDriver):
 	case errors.Is(err, gpu.ErrNoDriver):
 		options.Logger.Info("using the CPU", "reason", err)
 	default:
