@@ -38,29 +38,31 @@ func TestCrashAtEachStepChangesNoAnswer(t *testing.T) {
 	simulate(t, func(t *testing.T, o *office) {
 		const question, maxTokens = "20 3", 12 // The thought is cut, too.
 		var wrecks []wreck
-		crash := func(step string, alsoSent ...Outgoing) error {
+		crash := func(step string, alsoSent ...Outgoing) {
 			synctest.Wait()
 			wrecks = append(wrecks, o.wreck(step, alsoSent...))
-			return nil
 		}
 		o.maxTokens = maxTokens
 		o.ask(Spec{}, question)
 		wrecks = append(wrecks, o.wreck("intake"))
 		model := slowModel()
 		model.PrefillChunk = 16
-		o.onPrompt = func(Job, int) error { return crash("prompt") }
-		model.BeforeStart = func(context.Context, llm.Request) error { return crash("start") }
-		model.BeforeStep = func(context.Context) error { return crash("pass") }
-		o.onReply = func(Job) error { return crash("reply") }
+		o.onPrompt = func(Job, int) error { crash("prompt"); return nil }
+		model.BeforeStart = func(context.Context, llm.Request) error { crash("start"); return nil }
+		model.BeforeStep = func(context.Context) error { crash("pass"); return nil }
+		o.onReply = func(Job) error { crash("reply"); return nil }
 		delivered := make(chan struct{})
 		o.onSend = func(mail Outgoing, beforeDot func() error) (Delivery, error) {
 			defer close(delivered)
-			_, err, _, _ := crash("dial"), beforeDot(), crash("before the dot"), crash("after the dot", mail)
+			crash("dial")
+			err := beforeDot()
+			crash("before the dot")
+			crash("after the dot", mail)
 			return Delivery{}, err
 		}
 		stop := o.serveLocal(model)
 		<-delivered
-		must(t, crash("done"))
+		crash("done")
 		stop()
 		want, mail := o.answer(1), o.sent[0]
 
@@ -140,7 +142,7 @@ func TestCrashesWithProgressBetweenThemAreNotHeldAgainstAJob(t *testing.T) {
 }
 
 func TestChangedModelRestartsAnAnswerAndChangedSettingsDoNotTouchIt(t *testing.T) {
-	simulate(t, func(t *testing.T, o *office) {
+	simulate(t, func(_ *testing.T, o *office) {
 		stop := o.serveLocal(slowModel())
 		o.ask(Spec{}, "10 60")
 		time.Sleep(40 * time.Second)

@@ -39,7 +39,7 @@ func TestEveryFeasibleDeadlineIsMetAndTheModelNeverIdles(t *testing.T) {
 		for _, tokenTime := range []time.Duration{time.Second, 10 * time.Second} {
 			for _, slots := range []int{1, 4} {
 				t.Run(fmt.Sprintf("seed %d, %v a token, %d slots", seed, tokenTime, slots), func(t *testing.T) {
-					simulate(t, func(t *testing.T, o *office) {
+					simulate(t, func(_ *testing.T, o *office) {
 						model := &llmtest.Model{TokenTime: tokenTime, PrefillTime: tokenTime / 8, PrefillChunk: 128,
 							MaxSequences: slots, Script: script}
 						random := rand.New(rand.NewPCG(seed, uint64(tokenTime)+uint64(slots)))

@@ -167,7 +167,7 @@ func TestFailedJobIsRetriedAfresh(t *testing.T) {
 func TestPanicOverOneMailSetsItsJobAside(t *testing.T) {
 	for _, stage := range []string{"prompt", "reply"} {
 		t.Run(stage, func(t *testing.T) {
-			simulate(t, func(t *testing.T, o *office) {
+			simulate(t, func(_ *testing.T, o *office) {
 				trip := func(job Job) error {
 					if job.ID == 1 {
 						panic("bad mail")

@@ -118,7 +118,7 @@ func TestLostReplyToTheFinalDotMakesAMailUncertain(t *testing.T) {
 }
 
 func TestCommandsGoFirstAndAReceiptIsWithdrawnWhenItsJobEnds(t *testing.T) {
-	simulate(t, func(t *testing.T, o *office) {
+	simulate(t, func(_ *testing.T, o *office) {
 		quick, slow := o.ask(Spec{}, "quick"), o.ask(Spec{}, "200 1")
 		o.post(Outgoing{Kind: KindRefusal}, "refusal")
 		o.post(Outgoing{Kind: KindCommand}, "status")

@@ -50,7 +50,7 @@ func TestFollowUpJoinsOnlyUntilTheStartAndThenWaitsForTheAnswer(t *testing.T) {
 }
 
 func TestSendersTakeTurns(t *testing.T) {
-	simulate(t, func(t *testing.T, o *office) {
+	simulate(t, func(_ *testing.T, o *office) {
 		for i := range 4 {
 			o.ask(Spec{}, fmt.Sprint("a", i))
 		}
@@ -208,7 +208,7 @@ func TestThoughtIsClosedBeforeTheLimitAndContinues(t *testing.T) {
 }
 
 func TestResponseContinuesAfterALengthStop(t *testing.T) {
-	simulate(t, func(t *testing.T, o *office) {
+	simulate(t, func(_ *testing.T, o *office) {
 		o.maxTokens = 100
 		o.serveLocal(slowModel())
 		o.await(o.ask(Spec{}, "9 250"))

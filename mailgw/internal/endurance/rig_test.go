@@ -130,8 +130,8 @@ func (r *rig) deliver(count int) {
 	}
 }
 
-// footerEnd is the time taken and the job's number.
-var footerEnd = regexp.MustCompile(`tokens · .*`)
+// circumstances are when the quoted mail came, the time taken and the job's number.
+var circumstances = regexp.MustCompile(`On .* wrote:|tokens · .*`)
 
 // answers gives the thought and the text of each reply so far, by the mail that it answers.
 func (r *rig) answers() map[string]string {
@@ -143,7 +143,7 @@ func (r *rig) answers() map[string]string {
 		if earlier, again := raw[question]; again && !bytes.Equal(earlier, mail.Raw) {
 			r.t.Fatalf("two different replies:\n%s\n%s", earlier, mail.Raw)
 		}
-		raw[question], answers[question] = mail.Raw, reply.Parts["reasoning.txt"]+"\n"+footerEnd.ReplaceAllString(reply.Body, "")
+		raw[question], answers[question] = mail.Raw, reply.Parts["reasoning.txt"]+"\n"+circumstances.ReplaceAllString(reply.Body, "")
 	}
 	return answers
 }
