@@ -34,7 +34,7 @@ var (
 		`pozdrawiam|z poważaniem|s pozdravem|с уважением|此致|敬礼)[,.!]?$`)
 	disclaimer = regexp.MustCompile(`(?i)^\W*(confidentiality (notice|note)|disclaimer:|please consider the environment|` +
 		`(the information (contained )?in )?this (e-?mail|message|communication|transmission)\b.{0,100}(confidential|privileged|intended (only|solely|for the))|` +
-		`diese (e-?mail|nachricht).{0,60}vertraulich|ce (message|courriel).{0,100}confidenti|este (mensaje|correo).{0,100}confidencial)`)
+		`diese (e-?mail|nachricht).{0,60}vertraulich|ce (message|courriel).{0,100}confidenti|este (mensaje|correo).{0,100}confidenc)`)
 	banner = regexp.MustCompile(`(?i)^\W*((caution|warning|attention|achtung|external( e-?mail| sender)?)\W.{0,60}(outside|external|außerhalb|extern)|` +
 		`(you|some people who received this message) don['’]t often get email from)`)
 	postscript = regexp.MustCompile(`(?i)^p\.? ?p?\.?s\b`)
