@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -91,6 +95,31 @@ func TestOneNightmailAsAnothersRemote(t *testing.T) {
 		err := far.store.View(t.Context(), func(tx *jobs.Tx) (err error) { status, err = tx.Status("", 10); return err })
 		if err != nil || len(status.Jobs) != c.asked {
 			t.Errorf("after mail %d the remote model has had %d jobs, want %d; %v", i, len(status.Jobs), c.asked, err)
+		}
+	}
+}
+
+func TestMailOutlastsARemoteModelsFaults(t *testing.T) {
+	var wasCut atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		const event = `data: {"choices":[{"delta":{"content":%q},"finish_reason":%q}]}` + "\n\n"
+		switch body, _ := io.ReadAll(r.Body); {
+		case strings.Contains(string(body), "novel"):
+			http.Error(w, `{"error":{"message":"This model's maximum context length is 8 tokens."}}`, http.StatusBadRequest)
+		case strings.Contains(string(body), "essay"):
+			fmt.Fprintf(w, event, "It began", "length")
+		case !wasCut.Swap(true):
+			fmt.Fprintf(w, event, "A false start", "")
+		default:
+			fmt.Fprintf(w, event, "The whole answer.", "stop")
+		}
+	}))
+	t.Cleanup(server.Close)
+	s := runToyService(t, officeSection+fmt.Sprintf("[remote]\nurl = %q\nmodel = 'mock'\n", server.URL))
+	for topic, want := range map[string]string{"letter": "The whole answer.", "essay": "length limit", "novel": "less text"} {
+		reply := askByMail(t, s, topic+"@demo.test", "A question", "Can you write a "+topic+"?")
+		if words := strings.Join(strings.Fields(reply), " "); !strings.Contains(words, want) || strings.Contains(words, "false start") {
+			t.Errorf("%s: want %q in\n%s", topic, want, reply)
 		}
 	}
 }
