@@ -1,5 +1,7 @@
 package expertstore
 
+import "time"
+
 // Stats describes a store since it was opened.
 type Stats struct {
 	BytesRead int64
@@ -25,6 +27,8 @@ type DriveStats struct {
 	BytesRead int64
 	// BytesPerSecond is the recent rate while the drive was busy.
 	BytesPerSecond float64
+	// Busy is the time for which the drive has had reads in progress.
+	Busy time.Duration
 	// Errors counts reads that failed or were damaged, whether or not another copy stood in.
 	Errors    int64
 	LastError string
@@ -36,7 +40,7 @@ func (s *Store) Stats() Stats {
 	for d, drive := range s.drives.Stats() {
 		stats.BytesRead += drive.BytesRead
 		stats.Drives = append(stats.Drives, DriveStats{
-			Dir: s.site.dirs[d], BytesRead: drive.BytesRead, BytesPerSecond: drive.BytesPerSecond,
+			Dir: s.site.dirs[d], BytesRead: drive.BytesRead, BytesPerSecond: drive.BytesPerSecond, Busy: drive.Busy,
 			Errors: drive.Errors, LastError: drive.LastError,
 		})
 	}

@@ -149,6 +149,8 @@ func (d *driver) Borrow(data []byte) (kernels.Address, error) {
 
 func (d *driver) Return() error { return nil }
 
-func (d *driver) Keep([]byte) (kernels.Address, error) {
-	return 0, errors.New("the GPU has no memory of its own")
-}
+var errNoCard = errors.New("the GPU has no memory of its own")
+
+func (d *driver) Keep([]byte) (kernels.Address, error) { return 0, errNoCard }
+
+func (d *driver) Send(kernels.Address, []byte) error { return errNoCard }

@@ -74,7 +74,10 @@ func decodeOverLink(_ *session, r *rig) ([]Figure, error) {
 
 func decodeFromDrives(s *session, r *rig) ([]Figure, error) {
 	c, err := s.token(r)
-	return []Figure{figure(c.bytes/c.seconds/1e9, "GB/s read", r.limits.DriveBytesPerSecond/1e9, "the drives' rate").atLeast(0.8)}, err
+	return []Figure{
+		figure(c.reading, "s of reading", c.seconds, "a token").atLeast(0.8),
+		figure(c.bytes/c.seconds/1e9, "GB/s read", r.limits.DriveBytesPerSecond/1e9, "the drives' rate"),
+	}, err
 }
 
 func prefillOnCard(s *session, r *rig) ([]Figure, error) {

@@ -144,34 +144,42 @@ func (r *rig) startSeveral(n int) (sequences []*decode.Sequence, _ error) {
 // cost is what a pass took.
 type cost struct {
 	seconds float64
-	// computing is the part of the seconds that was not spent waiting for a drive.
-	computing float64
+	// computing is the part of the seconds that was not spent waiting for a drive, and reading the part for
+	// which a drive was busy, on average.
+	computing, reading float64
 	// bytes were read from drives, and sent crossed the link to a card.
 	bytes, sent float64
 }
 
 func (c cost) plus(other cost, weight float64) cost {
-	return cost{c.seconds + weight*other.seconds, c.computing + weight*other.computing, c.bytes + weight*other.bytes, c.sent + weight*other.sent}
+	return cost{
+		c.seconds + weight*other.seconds, c.computing + weight*other.computing, c.reading + weight*other.reading,
+		c.bytes + weight*other.bytes, c.sent + weight*other.sent,
+	}
+}
+
+// spent is the cost of everything since begin, on top of what the counters held then.
+func (r *rig) spent(begin time.Time) cost {
+	took, stats := time.Since(begin), r.checkpoint.Store.Stats()
+	c := cost{seconds: took.Seconds(), computing: (took - r.runner.Waited()).Seconds(), bytes: float64(stats.BytesRead)}
+	for _, drive := range stats.Drives {
+		c.reading += drive.Busy.Seconds() / float64(len(stats.Drives))
+	}
+	if l, ok := r.device.(link); ok {
+		c.sent = float64(l.LinkBytes())
+	}
+	return c
 }
 
 func (r *rig) step(sequences ...*decode.Sequence) (cost, error) {
-	begin, waited, read, sent := time.Now(), r.runner.Waited(), r.checkpoint.Store.Stats().BytesRead, r.sent()
+	begin := time.Now()
+	before := r.spent(begin)
 	err := r.runner.Step(r.ctx, sequences)
-	took := time.Since(begin)
+	after := r.spent(begin)
 	for _, s := range sequences {
 		err = errors.Join(err, s.Err)
 	}
-	return cost{
-		took.Seconds(), (took - (r.runner.Waited() - waited)).Seconds(), float64(r.checkpoint.Store.Stats().BytesRead - read),
-		float64(r.sent() - sent),
-	}, err
-}
-
-func (r *rig) sent() int64 {
-	if l, ok := r.device.(link); ok {
-		return l.LinkBytes()
-	}
-	return 0
+	return after.plus(before, -1), err
 }
 
 func (r *rig) stepper(sequences ...*decode.Sequence) func() (cost, error) {

@@ -69,6 +69,13 @@ type Device interface {
 	Close() error
 }
 
+// Stager is a Device that can be sent weights before it needs them.
+type Stager interface {
+	// Stage copies as many of the weights as fit into room, which serves nothing else. Until the next Stage,
+	// operations that are given these weights use the copies, so their bytes must not change.
+	Stage(room Memory, weights []Weights)
+}
+
 // Info describes a device to the memory plan and to the owner.
 type Info struct {
 	// Name is for people, such as "cpu (avx512, 8 threads)".

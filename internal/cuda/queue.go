@@ -48,6 +48,11 @@ func (d *driver) Launch(kernel kernels.ID, groups, items int, args []byte) error
 	return d.call(d.launchKernel, f.handle, uintptr(groups), uintptr(items), 1, f.lanes, 1, 1, 0, d.queue.kernelStream, native.Address(&d.arguments), 0)
 }
 
+func (d *driver) Send(to kernels.Address, data []byte) error {
+	d.queue.unmarkedWork = true
+	return d.call(d.copyToCard, uintptr(to), native.Address(&data[0]), uintptr(len(data)), d.queue.kernelStream)
+}
+
 func (d *driver) Mark() (gpu.Mark, error) {
 	q := &d.queue
 	err := d.followCopies()

@@ -36,10 +36,12 @@ type Device struct {
 	// scratch holds what lives within one operation: attention's scores and lists of indices.
 	scratch Buffer
 	mailbox mailbox
+	list    []float32
 
 	leases        []lease
 	borrowedBytes int
 	linkBytes     int64
+	staged        map[span]kernels.Address
 
 	tables [kernels.Formats][kernels.Shapes]productTable
 	args   [kernels.MaxArgBytes]byte
@@ -60,7 +62,10 @@ func New(driver Driver, props Properties) (*Device, error) {
 	props.ScratchBytes = cmp.Or(props.ScratchBytes, usualScratchBytes)
 	props.MailboxBytes = cmp.Or(props.MailboxBytes, usualMailboxBytes)
 	props.TileOutputs = cmp.Or(props.TileOutputs, usualTileOutputs)
-	d := &Device{driver: driver, props: props, allocations: map[*allocation]struct{}{}, ownBytes: props.OwnBytes}
+	d := &Device{
+		driver: driver, props: props, ownBytes: props.OwnBytes,
+		allocations: map[*allocation]struct{}{}, staged: map[span]kernels.Address{},
+	}
 	if err := d.allocateOwnBuffers(); err != nil {
 		_ = d.Close() // The first failure says more.
 		return nil, err

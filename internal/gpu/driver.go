@@ -22,6 +22,8 @@ type Driver interface {
 	AllocHost(bytes int) (Buffer, error)
 	// Keep copies data to the card until Close.
 	Keep(data []byte) (kernels.Address, error)
+	// Send queues a copy to the card, in order with the launches.
+	Send(to kernels.Address, data []byte) error
 	// Borrow makes data, which lies in memory from AllocHost, readable by the launches before the next Return.
 	Borrow(data []byte) (kernels.Address, error)
 	Return() error

@@ -38,7 +38,7 @@ func (d *Device) sendSources(op *compute.Experts) kernels.Address {
 	if end == 0 {
 		return 0
 	}
-	return sendList(d, first, op.Sources[first:end]).Floats(-first)
+	return d.sendList(first, op.Sources[first:end], nil).Floats(-first)
 }
 
 // expertRound runs the first experts of a set, and says how many.

@@ -95,6 +95,7 @@ func (a *allocation) Free() {
 func (a *allocation) release() {
 	a.buffer.Free()
 	a.buffer = nil
+	clear(a.device.staged) // Either end of a staged copy may have been here.
 	if a.onCard {
 		a.device.ownBytes += int64(a.bytes)
 	}

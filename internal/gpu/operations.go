@@ -54,9 +54,10 @@ func (d *Device) Combine(out, x compute.Matrix, index []int32, weights []float32
 	}
 	defer d.driver.End()
 	d.checkRows(index, x.Rows)
+	list := d.sendList(0, index, weights[:len(index)])
 	launch(d, kernels.Combine, elementGroups(out.Rows, out.Cols), 1, &kernels.CombineArgs{
 		Out: d.view(out), X: d.sized(x, x.Rows, out.Cols),
-		Index: sendList(d, 0, index), Weights: sendList(d, len(index), weights[:len(index)]),
+		Index: list, Weights: list.Floats(len(index)),
 		Cols: uint32(out.Cols), Terms: uint32(len(index) / out.Rows),
 	})
 }

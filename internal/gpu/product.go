@@ -35,7 +35,7 @@ func (d *Device) MatMul(x compute.Matrix, products []compute.Product) {
 	}
 	for i := range products {
 		p := &products[i]
-		if d.mustReturn(hostBytes(&p.W), x.Rows) {
+		if d.mustReturn(d.unsentBytes(&p.W), x.Rows) {
 			d.finishProducts()
 		}
 		d.queue(product{w: d.locate(&p.W), x: d.sized(x, x.Rows, p.W.Cols), out: d.sized(p.Out, x.Rows, p.W.Rows), tokens: x.Rows}, outputs)

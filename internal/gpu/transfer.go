@@ -58,14 +58,14 @@ func (d *Device) send(dst kernels.View, rows, cols int, src []float32) {
 	})
 }
 
-// sendList copies a list into the scratch buffer, from the given word on.
-func sendList[Word int32 | float32](d *Device, first int, list []Word) kernels.Address {
-	if 4*(first+len(list)) > d.props.ScratchBytes {
-		d.check(fmt.Errorf("a list of %d rows is too long for one operation", len(list)))
+// sendList copies indices and then weights into the scratch buffer, from the given word on.
+func (d *Device) sendList(first int, index []int32, weights []float32) kernels.Address {
+	d.list = append(append(d.list[:0], unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(index))), len(index))...), weights...)
+	if 4*(first+len(d.list)) > d.props.ScratchBytes {
+		d.check(fmt.Errorf("a list of %d rows is too long for one operation", len(index)))
 	}
 	address := d.scratch.Use().Floats(first)
-	words := unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(list))), len(list))
-	d.send(kernels.View{Data: address}, 1, len(list), words)
+	d.send(kernels.View{Data: address}, 1, len(d.list), d.list)
 	return address
 }
 

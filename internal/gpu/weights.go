@@ -114,6 +114,9 @@ func place(w *compute.Weights, put func([]byte) (kernels.Address, error)) (matri
 func hostBytes(w *compute.Weights) int { return len(w.Data) + len(w.Scales) }
 
 func (d *Device) borrow(data []byte) (kernels.Address, error) {
+	if address := d.staged[span{&data[0], len(data)}]; address != 0 {
+		return address, nil
+	}
 	d.borrowedBytes += len(data)
 	if d.isCard() {
 		d.linkBytes += int64(len(data))

@@ -78,6 +78,9 @@ func (m Model) overLink(p plan.Plan, r Rates, serial, overlapping, experts float
 	// What is not on the card is spread evenly over the trunk.
 	sentShare := (plan.PackedShare*float64(p.Host.Stored) + float64(p.Streamed)) / m.TrunkBytes()
 	sendSerial, sendOverlapping := sentShare*2*(m.serial+m.head)/r.Link, (sentShare*2*m.shared+experts)/r.Link
+	// What fits the stage goes while the experts are read.
+	staged := min(sendSerial, float64(p.Stage)*float64(m.ExpertLayers())/r.Link)
+	sendSerial, sendOverlapping = sendSerial-staged, sendOverlapping+staged
 	if sendSerial+sendOverlapping > serial+overlapping {
 		work = Link
 	}

@@ -14,6 +14,9 @@ const (
 	minRows, goodRows, maxRows = 8, 256, 4096
 	minContext, goodContext    = 512, 65536
 
+	// goodStage holds what a released layer has, packed, between one layer's experts and the next routing.
+	goodStage = 768 * bytesize.MiB
+
 	minSlots, goodTrunkSlots = 2, 24
 )
 
@@ -116,6 +119,10 @@ func (d *divider) placeWeights() {
 	experts := int64(m.Experts) * m.Slot
 	d.Streamed = m.Trunk
 	if d.device != d.host {
+		if overflow := int64(packedHeadroom*float64(m.Trunk)) - d.device.left; overflow > 0 && overflow+experts > d.host.left {
+			d.Stage = min(goodStage, overflow, d.host.left, d.device.left/4)
+			d.device.left -= d.Stage
+		}
 		d.Card = d.pin(d.device, experts)
 		d.ExpertsOnCard = d.Streamed == 0 && experts <= d.device.left
 	}

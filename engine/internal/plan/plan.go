@@ -49,6 +49,8 @@ type Plan struct {
 	// Card and Host are the pinned parts of the trunk. Streamed is the rest, as stored.
 	Card, Host Pinned
 	Streamed   int64
+	// Stage is room on the card for the host's part of the trunk to arrive in while the drives read experts.
+	Stage int64
 	// ExpertSlots and TrunkSlots hold reads in flight; CacheSlots keep frequent experts.
 	ExpertSlots, TrunkSlots, CacheSlots int
 	// ExpertsOnCard says that every expert fits the card, AllExperts that none is read after loading.

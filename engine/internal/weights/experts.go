@@ -73,8 +73,12 @@ func (s *Set) RunExperts(op compute.Experts) {
 		s.runLanded(op)
 		return
 	}
-	for len(f.reading) > 0 && s.Err() == nil {
+	for staged := false; len(f.reading) > 0 && s.Err() == nil; {
 		if s.collectLanded(); len(s.leases) == 0 {
+			if !staged {
+				s.stage.send(f.base / s.catalog.language.Experts)
+				staged = true
+			}
 			s.awaitAny(f.leases...)
 			continue
 		}

@@ -25,6 +25,7 @@ type Set struct {
 	source  *expertstore.Source
 	tower   *Part
 	experts expertFeed
+	stage   stage
 	// embedding is nil unless the plan keeps it in memory.
 	embedding []byte
 	owned     []interface{ Free() }
@@ -71,6 +72,9 @@ func (s *Set) load(report func(done, total int64)) error {
 		report(min(done, total), total)
 	}
 	if err := s.pinTrunk(advance); err != nil {
+		return err
+	}
+	if err := s.prepareStage(); err != nil {
 		return err
 	}
 	if p.ExpertsOnCard {

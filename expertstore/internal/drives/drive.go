@@ -29,6 +29,7 @@ type Stats struct {
 	BytesRead int64
 	// BytesPerSecond is the recent rate while busy, or zero before the first read.
 	BytesPerSecond float64
+	Busy           time.Duration
 	Errors         int64
 	LastError      string
 }
@@ -102,6 +103,7 @@ func (d *drive) land(worker int, succeeded bool, now time.Time) {
 	bytes := d.flights[worker].bytes
 	d.flights[worker] = flight{}
 	d.flyingBytes -= bytes
+	d.stats.Busy += now.Sub(d.progress)
 	if succeeded {
 		seconds := now.Sub(d.progress).Seconds()
 		// Counting the bytes that it should have read shows a sudden slowing at once.

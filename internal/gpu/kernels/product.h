@@ -5,7 +5,6 @@
 // tokens each strand has a thread, so that neighbours read neighbouring bytes. With many, a thread walks the
 // strands one after another, which costs a second set of accumulators.
 
-#define PREFETCH 0
 enum { PRODUCT_LANES = 128, MAX_PRODUCTS = 64 };
 
 struct Product {
@@ -41,8 +40,9 @@ struct StrandSums {
     float sums[TOKENS * STRIP_ROWS][STRANDS + 1];
 };
 
-// Sums a strand from its first column on, by vector loads.
-template <class Format, uint TOKENS>
+// Sums a strand from its first column on, by vector loads. AHEAD loads each chunk during the one before, which
+// pays only where there are registers to spare and little to compute.
+template <class Format, uint TOKENS, bool AHEAD>
 struct AlignedStrand {
     static INLINE void add_chunk(LOCAL float* sums, LOCAL const Block<Format>& block, LOCAL typename Format::Row* rows, DEVICE const float* LOCAL const* x, uint col) {
         UNROLL for (uint part = 0; part < 2; part++) {
@@ -62,21 +62,17 @@ struct AlignedStrand {
     }
 
     static INLINE void sum(LOCAL float* sums, LOCAL typename Format::Row* rows, DEVICE const float* LOCAL const* x, uint col, uint cols) {
-#if PREFETCH
-        Block<Format> next;
-        if (col < cols) load_block(next, rows, col);
+        Block<Format> block, next;
+        if (AHEAD && col < cols) load_block(next, rows, col);
         ROLLED for (; col < cols; col += STRANDS * CHUNK) {
-            Block<Format> block = next;
-            if (col + STRANDS * CHUNK < cols) load_block(next, rows, col + STRANDS * CHUNK);
+            if (AHEAD) {
+                block = next;
+                if (col + STRANDS * CHUNK < cols) load_block(next, rows, col + STRANDS * CHUNK);
+            } else {
+                load_block(block, rows, col);
+            }
             add_chunk(sums, block, rows, x, col);
         }
-#else
-        ROLLED for (; col < cols; col += STRANDS * CHUNK) {
-            Block<Format> block;
-            load_block(block, rows, col);
-            add_chunk(sums, block, rows, x, col);
-        }
-#endif
     }
 };
 
@@ -221,14 +217,14 @@ INLINE void product_tile(CONSTANT ProductArgs& args, SHARED Tiles<BANDS>& shared
     }
 }
 
-#define PRODUCT_KERNELS(name, Format) \
-    KERNEL(name##_one, PRODUCT_LANES, 3, ProductArgs, StrandSums<1>, product_strip<Format, AlignedStrand<Format, 1>, 1>) \
-    KERNEL(name##_few, PRODUCT_LANES, 3, ProductArgs, StrandSums<4>, product_strip<Format, AlignedStrand<Format, 4>, 4>) \
+#define PRODUCT_KERNELS(name, Format, AHEAD) \
+    KERNEL(name##_one, PRODUCT_LANES, 4, ProductArgs, StrandSums<1>, product_strip<Format, AlignedStrand<Format, 1, AHEAD>, 1>) \
+    KERNEL(name##_few, PRODUCT_LANES, 3, ProductArgs, StrandSums<4>, product_strip<Format, AlignedStrand<Format, 4, false>, 4>) \
     KERNEL(name##_ragged, PRODUCT_LANES, 3, ProductArgs, StrandSums<4>, product_strip<Format, RaggedStrand<Format, 4>, 4>) \
     KERNEL(name##_tile, PRODUCT_LANES, 3, ProductArgs, Tiles<1>, product_tile<Format, 1>) \
     KERNEL(name##_wide_tile, PRODUCT_LANES, 2, ProductArgs, Tiles<2>, product_tile<Format, 2>)
 
-PRODUCT_KERNELS(bf16, BF16)
-PRODUCT_KERNELS(mxfp4, MXFP4)
-PRODUCT_KERNELS(packed, Packed)
-PRODUCT_KERNELS(f32, F32)
+PRODUCT_KERNELS(bf16, BF16, true)
+PRODUCT_KERNELS(mxfp4, MXFP4, false)
+PRODUCT_KERNELS(packed, Packed, false)
+PRODUCT_KERNELS(f32, F32, false)
