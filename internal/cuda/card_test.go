@@ -10,6 +10,8 @@ import (
 
 func TestCardConformance(t *testing.T) { gputest.Conformance(t, opener(Options{})) }
 
+func TestCardHost(t *testing.T) { gputest.Host(t, opener(Options{ringBytes: 32 << 10})) }
+
 func TestCardGoldens(t *testing.T) { gputest.Goldens(t, opener(Options{}), 24) }
 
 func TestCardInvariant(t *testing.T) { gputest.Invariant(t, opener(Options{}), 215) }

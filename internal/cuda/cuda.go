@@ -39,9 +39,9 @@ type Options struct {
 	CardBytes int64
 
 	// The rest is for tests, which bring their own driver and want small buffers.
-	Library   string
-	RingBytes int
-	Sizes     gpu.Sizes
+	library   string
+	ringBytes int
+	sizes     gpu.Sizes
 }
 
 // driver is the gpu.Driver of one context.
@@ -62,7 +62,7 @@ type function struct{ handle, lanes uintptr }
 // Open opens the first card, which is the fastest unless CUDA_VISIBLE_DEVICES says otherwise.
 func Open(options Options) (*gpu.Device, error) {
 	d := new(driver)
-	if err := d.load(cmp.Or(options.Library, "libcuda.so.1")); err != nil {
+	if err := d.load(cmp.Or(options.library, "libcuda.so.1")); err != nil {
 		return nil, fmt.Errorf("cuda: %w", err)
 	}
 	props, err := d.start(options)
@@ -97,7 +97,7 @@ func (d *driver) start(options Options) (props gpu.Properties, err error) {
 		return props, err
 	}
 	props.BorrowBytes = d.ring.bytes / 4
-	props.Sizes = options.Sizes
+	props.Sizes = options.sizes
 	return props, nil
 }
 
@@ -154,7 +154,7 @@ func (d *driver) divideMemory(options Options) (int64, error) {
 	if options.CardBytes != 0 {
 		usable = min(int64(free), options.CardBytes-min(int64(total-free), contextBytes))
 	}
-	d.ring.bytes = cmp.Or(options.RingBytes, native.RoundUp(min(max(int(usable/16), leastRingBytes), mostRingBytes), arenaStep))
+	d.ring.bytes = cmp.Or(options.ringBytes, native.RoundUp(min(max(int(usable/16), leastRingBytes), mostRingBytes), arenaStep))
 	own := usable - spareBytes - int64(d.ring.bytes)
 	if own < leastOwnBytes {
 		return 0, fmt.Errorf("%v more of the card's memory is needed (%v is free): raise the cap, or close other programs that use the card",

@@ -119,7 +119,7 @@ func (d *divider) placeWeights() {
 	experts := int64(m.Experts) * m.Slot
 	d.Streamed = m.Trunk
 	if d.device != d.host {
-		if overflow := int64(packedHeadroom*float64(m.Trunk)) - d.device.left; overflow > 0 && overflow+experts > d.host.left {
+		if overflow := int64(packedHeadroom*float64(m.Trunk)) - d.device.left; overflow > 0 && experts > 0 && overflow+experts > d.host.left {
 			d.Stage = min(goodStage, overflow, d.host.left, d.device.left/4)
 			d.device.left -= d.Stage
 		}

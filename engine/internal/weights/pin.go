@@ -3,6 +3,7 @@ package weights
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -25,14 +26,7 @@ type tier struct {
 
 // pinTrunk loads the planned share of the trunk onto the card and into host memory.
 func (s *Set) pinTrunk(advance func(bytes int64)) (err error) {
-	var rest []*panel
-	for _, l := range s.Text.loaded {
-		for i := range l.panels {
-			if !l.panels[i].resident {
-				rest = append(rest, &l.panels[i])
-			}
-		}
-	}
+	rest := unpinned(s.Text.loaded)
 	host := &tier{Pinned: s.plan.Host}
 	if host.Stored > 0 {
 		host.Bytes += int64(len(rest)) * alignBytes
@@ -40,20 +34,53 @@ func (s *Set) pinTrunk(advance func(bytes int64)) (err error) {
 			return err
 		}
 	}
-	for _, t := range []*tier{{Pinned: s.plan.Card, onCard: true}, host} {
-		var chosen []*panel
-		chosen, rest = spread(rest, t.Stored)
-		if err := s.pin(t, chosen, advance); err != nil {
-			return err
-		}
+	onCard := s.chooseForCard(rest)
+	if err := s.pin(&tier{Pinned: s.plan.Card, onCard: true}, onCard, advance); err != nil {
+		return err
+	}
+	inHost, _ := spread(without(rest, onCard), host.Stored)
+	if err := s.pin(host, inHost, advance); err != nil {
+		return err
 	}
 	s.Text.orderStream()
 	return nil
 }
 
+func unpinned(tensors []loaded) (panels []*panel) {
+	for _, l := range tensors {
+		for i := range l.panels {
+			if !l.panels[i].resident {
+				panels = append(panels, &l.panels[i])
+			}
+		}
+	}
+	return panels
+}
+
+func without(panels, taken []*panel) []*panel {
+	gone := map[*panel]bool{}
+	for _, p := range taken {
+		gone[p] = true
+	}
+	return slices.DeleteFunc(slices.Clone(panels), func(p *panel) bool { return gone[p] })
+}
+
+// chooseForCard spreads the card's share. With a stage it first takes the two ends of the pass, which are too
+// long to be sent during one layer's reads.
+func (s *Set) chooseForCard(panels []*panel) []*panel {
+	var ends []*panel
+	bytes, c := s.plan.Card.Stored, s.catalog.language
+	if s.plan.Stage > 0 {
+		firstRouter := c.Stack[c.DenseLayers].MoE.Router
+		ends, bytes = spread(slices.Concat(unpinned(s.Text.loaded[:firstRouter.ID]), unpinned(s.Text.loaded[c.Head.ID:])), bytes)
+	}
+	others, _ := spread(without(panels, ends), bytes)
+	return append(ends, others...)
+}
+
 // spread chooses panels of the given total size evenly along the pass, so that there is always resident work
-// to do while the drives read.
-func spread(panels []*panel, bytes int64) (chosen, rest []*panel) {
+// to do while the drives read. It also returns the bytes left over.
+func spread(panels []*panel, bytes int64) (chosen []*panel, left int64) {
 	var total, seen, taken int64
 	for _, p := range panels {
 		total += int64(p.bytes())
@@ -63,11 +90,9 @@ func spread(panels []*panel, bytes int64) (chosen, rest []*panel) {
 		size := int64(p.bytes())
 		if seen += size; float64(taken+size) <= share*float64(seen) {
 			chosen, taken = append(chosen, p), taken+size
-		} else {
-			rest = append(rest, p)
 		}
 	}
-	return chosen, rest
+	return chosen, bytes - taken
 }
 
 // pin reads panels a batch at a time, while the next batch is in flight, and stores each batch in parallel.

@@ -82,8 +82,10 @@ bool take(size_t bytes) {
 
 // Reads a number that follows some text in a kernel's declaration.
 unsigned declared(const std::string& name, const std::string& before) {
+    static std::map<std::string, unsigned> known;
+    if (unsigned number = known[name + before]) return number;
     size_t entry = current->ptx.find(".entry " + name + "(");
-    return entry == std::string::npos ? 0 : atoi(&current->ptx[current->ptx.find(before, entry) + before.size()]);
+    return entry == std::string::npos ? 0 : known[name + before] = atoi(&current->ptx[current->ptx.find(before, entry) + before.size()]);
 }
 
 }

@@ -169,22 +169,3 @@ func Slice(t *testing.T, openers map[string]Opener) {
 		})
 	}
 }
-
-// Recovery breaks the device in the middle of an answer, and checks that the engine opens another, on which
-// the tokens made so far lead to the same end.
-func Recovery(t *testing.T, open Opener, breakSoon, mend func()) {
-	const tokens = 4
-	model, p := openModel(t, tinyDir(t), open.device), goldenPrompts(t)[0]
-	check(t, model.Load(t.Context()))
-	breakSoon()
-	answers, err := generate(t, model, tokens, p)
-	made := answers[0].tokens
-	if err == nil || len(made) == 0 {
-		t.Fatalf("the failure came after %d tokens, as %v; want it in the middle", len(made), err)
-	}
-	mend()
-	rest := mustGenerate(t, model, tokens-len(made), prompt{IDs: slices.Concat(p.IDs, made)})[0].tokens
-	if got := slices.Concat(made, rest); !slices.Equal(got, p.Greedy[:tokens]) {
-		t.Errorf("the tokens are %v; want %v", got, p.Greedy[:tokens])
-	}
-}

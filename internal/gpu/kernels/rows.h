@@ -1,7 +1,7 @@
 // Kernels in which a group reduces a whole row.
 
 // With one token a single group does all the work, so a lane loads several columns before it uses any.
-enum { BATCH = 7, BATCH_COLS = BATCH * GROUP_LANES };
+enum { BATCH = 14, BATCH_COLS = BATCH * GROUP_LANES };
 
 INLINE void load_batch(LOCAL float* out, DEVICE const float* row, uint first, uint cols) {
     UNROLL for (uint i = 0; i < BATCH; i++) out[i] = first + i * GROUP_LANES < cols ? row[first + i * GROUP_LANES] : 0.0f;

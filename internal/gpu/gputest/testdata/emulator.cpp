@@ -18,6 +18,7 @@ std::string complaints;
 std::map<std::string, long> settings;
 long calls;
 uint64_t coin;
+const char* const uneven_barrier = "only some threads reach a barrier";
 
 // An address is a mark that no other argument resembles, the number of its span, and an offset.
 const Address address_mark = 0xfff7;
@@ -37,14 +38,15 @@ std::map<std::string, const Entry*>& entries() {
 struct Fiber {
     jmp_buf resume;
     bool started, finished;
-    alignas(16) char stack[64 << 10];
+    alignas(16) char stack[24 << 10];
 };
-Fiber fibers[1024];
+Fiber fibers[256];
 jmp_buf scheduler;
 struct {
     const Entry* kernel;
     const void* args;
     unsigned lane, group, item;
+    bool on_fiber;
 } now;
 
 void run_lanes() {
@@ -57,6 +59,7 @@ void run_lanes() {
 
 // swapcontext would make a system call for every switch, so a context only starts each fiber.
 __attribute__((noinline)) void resume(Fiber& fiber) {
+    now.on_fiber = true;
     if (_setjmp(scheduler)) return;
     if (fiber.started) _longjmp(fiber.resume, 1);
     fiber.started = true;
@@ -71,17 +74,25 @@ __attribute__((noinline)) void resume(Fiber& fiber) {
 void run_group() {
     unsigned lanes = now.kernel->lanes;
     memset(shared_memory, 0xff, now.kernel->shared_bytes);
-    for (unsigned lane = 0; lane < lanes; lane++) fibers[lane].finished = false;
-    for (unsigned finished = 0; finished < lanes;) {
+    for (unsigned finished = 0, round = 0; finished == 0; round++) {
         // A missing barrier shows in one order or in the other.
         bool backwards = toss();
         for (unsigned i = 0; i < lanes; i++) {
             now.lane = backwards ? lanes - 1 - i : i;
-            if (fibers[now.lane].finished) continue;
-            resume(fibers[now.lane]);
-            finished += fibers[now.lane].finished;
+            if (round == 0 && finished > 0) {
+                // A kernel without barriers needs no fibers.
+                now.on_fiber = false;
+                now.kernel->body(now.args, now.lane, now.group, now.item);
+                finished++;
+            } else {
+                fibers[now.lane].finished = false;
+                resume(fibers[now.lane]);
+                finished += fibers[now.lane].finished;
+            }
         }
-        expect(finished == 0 || finished == lanes, "only some threads reach a barrier");
+        if (!expect(finished == 0 || finished == lanes, uneven_barrier)) {
+            for (Fiber& fiber : fibers) fiber.started = false;
+        }
     }
 }
 
@@ -93,7 +104,7 @@ Entry::Entry(const char* name, unsigned lanes, unsigned arg_bytes, unsigned bind
 }
 
 void barrier() {
-    if (!_setjmp(fibers[now.lane].resume)) _longjmp(scheduler, 1);
+    if (expect(now.on_fiber, uneven_barrier) && !_setjmp(fibers[now.lane].resume)) _longjmp(scheduler, 1);
 }
 
 void misaligned() { complain(std::string(now.kernel->name) + " makes a misaligned vector load"); }
