@@ -78,12 +78,6 @@ func (tx *Tx) AddMessage(m Message) (int64, error) {
 	return id, tx.exec(`INSERT INTO bodies VALUES (?, ?, ?)`, id, m.Details, m.Raw)
 }
 
-// Raw gives a stored mail's bytes.
-func (tx *Tx) Raw(message int64) (raw []byte, err error) {
-	err = tx.sql.QueryRow(`SELECT raw FROM bodies WHERE message = ?`, message).Scan(&raw)
-	return raw, err
-}
-
 // Reference is what a Message-ID is known as. It is zero for an unknown one.
 type Reference struct {
 	Thread, Job int64
