@@ -116,14 +116,3 @@ func FuzzManifest(f *testing.F) {
 		}
 	})
 }
-
-func BenchmarkChecksum(b *testing.B) {
-	m, _ := Plan([]File{{Name: "shard", Size: 1 << 30}}, make([]Drive, 1), []float64{1}, 1)
-	shard, memory := New(m, []string{"a"}).Shard("shard"), bytes.Repeat([]byte{1}, 256<<20) // too much for any cache
-	b.SetBytes(int64(len(memory)))
-	for b.Loop() {
-		for unit := range slices.Chunk(memory, int(shard.Unit())) {
-			shard.checksum(0, unit)
-		}
-	}
-}
