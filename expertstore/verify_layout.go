@@ -114,6 +114,8 @@ func (v *verifier) scrubAndMend(ctx context.Context, s stripedShard) (problems [
 	switch seals := s.Seals(); {
 	case err != nil:
 		return append(problems, err), ""
+	case lost && s.layout != v.site.layouts[0] && len(problems) == 0:
+		return []error{fmt.Errorf("%s is not moved yet, and %w", s.Name, s.layout.AbsentError(s.layout.AbsentDrives()[0]))}, ""
 	case lost:
 		return problems, ""
 	case !slices.Contains(seals, hash):

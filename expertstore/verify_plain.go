@@ -81,7 +81,10 @@ func (v *verifier) reference(plain []*plainShard) reference {
 // expect returns what a file should be. It has no hash if none is known.
 func (v *verifier) expect(name string, ref reference) File {
 	f, found := ref.find(name)
-	if recorded := v.site.recordedHash(name); recorded != "" && !(found && ref.served) {
+	if found && ref.served {
+		return f
+	}
+	if recorded := v.site.recordedHash(name); recorded != "" {
 		return File{Name: name, SHA256: recorded}
 	}
 	return f

@@ -76,6 +76,14 @@ func TestADeadDriveIsRebuiltOnANewOne(t *testing.T) {
 	}
 }
 
+func TestARetiredDriveIsMissedUntilItsShardsHaveMoved(t *testing.T) {
+	dirs := newModel(1).place(t, 2, 1)
+	ctx, opts := interrupt(t, PlaceOptions{}, 2)
+	wantError(t, Place(ctx, dirs[:1], dirs[1:], opts), "canceled")
+	_, left := verify(t, dirs[1:], VerifyOptions{})
+	wantError(t, left, shardFile(2), dirs[0])
+}
+
 func TestOneCopyIsMendedFromTheServerOnlyIfThatHasTheSameModel(t *testing.T) {
 	m := newModel(1)
 	remote, dirs := &server{model: m}, m.place(t, 2, 1)

@@ -102,7 +102,7 @@ type Findings struct {
 	// Faults has the first error of each drive that had one, and FaultyBytes how much failed there.
 	Faults      map[int]error
 	FaultyBytes map[int]int64
-	// Faulty failed on some drive, and Lost, which is part of it, on all. Lost alone counts absent drives.
+	// Faulty failed on some drive that is present. Lost has no sound copy.
 	Faulty, Lost []Range
 }
 
