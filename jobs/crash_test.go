@@ -202,6 +202,21 @@ func TestStopIsPromptAndIsNoCrash(t *testing.T) {
 	}
 }
 
+func TestBeingEndedWhileTheModelIgnoresAStopIsNoCrash(t *testing.T) {
+	simulate(t, func(t *testing.T, o *office) {
+		model := slowModel()
+		model.BeforeStep = func(context.Context) error { time.Sleep(time.Hour); return nil }
+		stop := o.serveLocal(model)
+		id := o.ask(Spec{}, "hello")
+		time.Sleep(time.Minute)
+		go stop()
+		time.Sleep(time.Second)
+		if job := o.job(id); job.State != Queued {
+			t.Errorf("%+v", job)
+		}
+	})
+}
+
 func TestSavedStateSparesThePrefill(t *testing.T) {
 	simulate(t, func(t *testing.T, o *office) {
 		model := slowModel()

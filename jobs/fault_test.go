@@ -139,6 +139,12 @@ func TestCutStreamStartsAgainWithoutSplicing(t *testing.T) {
 
 func TestOverflowShortensThePromptOrFailsWithANotice(t *testing.T) {
 	simulate(t, func(t *testing.T, o *office) {
+		o.onPrompt = func(job Job, limit int) error {
+			if job.ID == 3 && limit > 0 {
+				return fmt.Errorf("%w: the limit is %d", llm.ErrContextOverflow, limit)
+			}
+			return nil
+		}
 		o.serve(WorkerOptions{Remote: &llmtest.Model{Remote: true, ContextTokens: 300, Script: script}})
 		o.await(o.ask(Spec{Backend: Remote}, "1 1 "+filler(200)))
 		o.await(o.ask(Spec{Backend: Remote, Thread: 1}, "1 2 "+filler(100)))

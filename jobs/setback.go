@@ -31,11 +31,12 @@ var errCrashes = errors.New("it stopped the service again and again, so it was s
 
 // setback is a job's run of failures. A nil one is none.
 type setback struct {
-	failures, overflows int
+	failures int
 	// since is by the wall clock, and until by the monotonic one.
 	since, until time.Time
-	// limit bounds its prompt after an overflow.
-	limit int
+	// limit bounds its prompt after overflows.
+	overflows []error
+	limit     int
 }
 
 func (s *setback) holds(now time.Time) bool { return s != nil && now.Before(s.until) }
@@ -79,14 +80,24 @@ func (l *lane) stumble(ctx context.Context, a *attempt, cause error, own bool) {
 		l.store.log.Error("a job caused a panic", "job", a.ID, "panic", panicked.value, "stack", panicked.stack)
 		a.crashes += panicWeight
 		l.requeue(ctx, a, "")
-	case errors.Is(cause, llm.ErrContextOverflow) && !a.direct && s.overflows < maxOverflows && a.PromptTokens > 1:
-		s.overflows, s.limit = s.overflows+1, a.PromptTokens*2/3
-		l.amend(ctx, a, func(tx *Tx) error { return tx.reset(a.ID) })
+	case errors.Is(cause, llm.ErrContextOverflow) && !a.direct:
+		l.shorten(ctx, a, s, cause)
 	case l.lasting(a, s, cause, own):
 		l.fail(ctx, a, cause)
 	default:
 		l.postpone(ctx, a, s, cause, own)
 	}
+}
+
+// shorten has a job worded again with fewer tokens. If that does not help it fails with the first complaint,
+// since the later ones speak of limits that were only guesses.
+func (l *lane) shorten(ctx context.Context, a *attempt, s *setback, cause error) {
+	if s.overflows = append(s.overflows, cause); len(s.overflows) > maxOverflows {
+		l.fail(ctx, a, s.overflows[0])
+		return
+	}
+	s.limit = max(a.PromptTokens*2/3, 1)
+	l.amend(ctx, a, func(tx *Tx) error { return tx.reset(a.ID) })
 }
 
 func (l *lane) lasting(a *attempt, s *setback, cause error, own bool) bool {
@@ -165,6 +176,7 @@ func (l *lane) fail(ctx context.Context, a *attempt, cause error) {
 	}
 	if l.amend(ctx, a, func(tx *Tx) error { return tx.endWith(a.ID, Failed, cause.Error(), notice) }) {
 		l.store.log.Error("a job failed", "job", a.ID, "error", cause)
+		delete(l.setbacks, a.ID)
 	}
 	if a.call != nil {
 		a.call.end(llm.Output{}, cause)

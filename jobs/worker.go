@@ -51,8 +51,8 @@ const (
 	pruneEvery = time.Hour
 )
 
-// Run works until the context ends, and then stops within eight seconds. It outlasts every failure of the model
-// or the disk, and may be called once.
+// Run works until the context ends, and then stops within eight seconds, or as soon after as the model heeds its
+// context. It outlasts every failure of the model or the disk, and may be called once.
 func (w *Worker) Run(ctx context.Context) error {
 	defer close(w.stopped)
 	if w.store.lock == nil {
@@ -72,6 +72,12 @@ func (w *Worker) Run(ctx context.Context) error {
 		}
 	}
 	w.keepHouse(ctx)
+	// Should the process be ended before the model has let go, that is not the jobs' fault.
+	stopping, cancel := outlive(ctx, passGrace)
+	defer cancel()
+	_ = w.store.Update(stopping, func(tx *Tx) error {
+		return tx.exec(`UPDATE jobs SET state = 'queued' WHERE finished = 0 AND state = 'running'`)
+	})
 	group.Wait()
 	return nil
 }

@@ -38,11 +38,14 @@ func (c serveCommand) Run(ctx context.Context, term terminal) error {
 	if c.Verbose {
 		options.Level = slog.LevelDebug
 	}
-	s, err := openService(ctx, cfg, slog.New(slog.NewTextHandler(term.err, &options)))
-	if err != nil {
-		return err
-	}
-	return errors.Join(s.run(ctx), s.close())
+	log := slog.New(slog.NewTextHandler(term.err, &options))
+	return stopPromptly(ctx, log, func() error {
+		s, err := openService(ctx, cfg, log)
+		if err != nil {
+			return err
+		}
+		return errors.Join(s.run(ctx), s.close())
+	})
 }
 
 // service is all that serve runs. Each step of openService adds its part.
