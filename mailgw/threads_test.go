@@ -208,7 +208,7 @@ func TestImagesReachTheModelAndWhatIsSkippedIsNamed(t *testing.T) {
 	attach("tool.exe", "application/octet-stream", []byte("MZ\x00\x00\x01\x02"))
 	answer := r.ask(mailtest.Mail{From: alice, Subject: "Pictures", Header: "Content-Type: multipart/mixed; boundary=b\n", Body: body + "--b--"})
 
-	expect(t, answer.Body, "Skipped tool.exe", "Skipped image 2", "too tall")
+	expect(t, answer.Body, "Skipped tool.exe", "Skipped image 2")
 	expect(t, answer.Parts["reasoning.txt"], "Pondering")
 	messages := r.model.Stats().Requests[0].Messages
 	if parts := messages[len(messages)-1].Parts; len(parts) != 2 || !bytes.Equal(parts[1].Image, wide) {

@@ -43,6 +43,9 @@ func (s *service) openEngine(ctx context.Context) error {
 	}
 	s.log.Info("the model is ready", "name", model.Info().Name, "plan", model.Plan())
 	s.work.Local = model
+	if !model.Sees() && s.cfg.Remote == nil {
+		s.cfg.Answer.Images = false // So that pictures are skipped by name, and never decoded.
+	}
 	s.work.Notes = func() []string { return driveNotes(model.Stats()) }
 	return nil
 }

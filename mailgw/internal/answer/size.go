@@ -58,7 +58,7 @@ func DropUnreadableImages(model llm.Model, note *thread.Note) {
 			continue
 		}
 		note.Body += fmt.Sprintf("\n\n[Image %d was skipped: it could not be read.]", i+1)
-		note.Remarks = append(note.Remarks, fmt.Sprintf("Skipped image %d: %v.", i+1, err))
+		note.Remarks = append(note.Remarks, fmt.Sprintf("Skipped image %d: the model cannot read it.", i+1))
 	}
 	note.Images = readable
 }
