@@ -42,17 +42,19 @@ func (k *kit) testRandomKills(t *testing.T) {
 	r.deliver(*mails - r.delivered)
 	r.start()
 	r.awaitAnswers()
-	mailtest.Eventually(t, "an empty outbox and a read inbox", func() bool {
-		_, unread := r.imap.Count("INBOX")
+	mailtest.Eventually(t, "an empty outbox and one copy of each reply in Sent", func() bool {
 		filed, _ := r.imap.Count("Sent")
-		return unread == 0 && filed == *mails && r.status().Unsent == 0
+		return filed == *mails && r.status().Unsent == 0
 	})
 	r.stop()
 	r.answers()
 	duplicates := len(r.smtp.Mails()) - *mails
-	t.Logf("%d kills over %d mails: %d in mid-answer, %d with a reply unsent; %d duplicates", *kills, *mails, midAnswer, unsent, duplicates)
-	if made := len(r.status().Jobs); duplicates > unsent || made != *mails {
-		t.Errorf("%d jobs were made", made)
+	// A kill between storing a mail and marking it leaves it unread, which is the safe side.
+	kept, unread := r.imap.Count("INBOX")
+	t.Logf("%d kills over %d mails: %d in mid-answer, %d with a reply unsent; %d duplicates, %d left unread",
+		*kills, *mails, midAnswer, unsent, duplicates, unread)
+	if made := len(r.status().Jobs); duplicates > unsent || made != *mails || kept != *mails {
+		t.Errorf("%d jobs were made, and %d mails kept", made, kept)
 	}
 }
 

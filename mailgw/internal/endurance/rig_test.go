@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -49,8 +50,8 @@ func newKit(t *testing.T, mails int) *kit {
 	r.deliver(mails - 1)
 	k.want = r.awaitAnswers()
 	r.stop()
-	if log := r.log.String(); strings.Count(log, "level=INFO") != strings.Count(log, "\n") {
-		t.Errorf("an unbroken run complained:\n%s", log)
+	if r.complaints() != "" {
+		t.Error("an unbroken run complained")
 	}
 	return k
 }
@@ -84,10 +85,16 @@ answer = { temperature = 2, top_p = 1, max_tokens = 80, attach_reasoning = true,
 			r.kill()
 		}
 		if t.Failed() {
-			t.Log(r.log.String())
+			t.Log(r.complaints())
 		}
 	})
 	return r
+}
+
+// complaints is all that serve has written, but for its news of things going well.
+func (r *rig) complaints() string {
+	lines := slices.Collect(strings.Lines(r.log.String()))
+	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, "level=INFO") }), "")
 }
 
 func (r *rig) command(args ...string) *exec.Cmd {
