@@ -61,6 +61,9 @@ func New(options Options) (*Device, error) {
 	}
 	kernels, err := kernel.New(cmp.Or(options.Kernels, os.Getenv("NIGHTMAIL_KERNELS")))
 	if err != nil {
+		if options.Kernels == "" {
+			err = fmt.Errorf("NIGHTMAIL_KERNELS: %w", err)
+		}
 		return nil, err
 	}
 	threads := cmp.Or(options.Threads, Cores())

@@ -22,16 +22,16 @@ func (d *Device) MatMul(x compute.Matrix, products []compute.Product) {
 	}
 	for chunk, chunks := 0, d.inputChunks(in.rows, in.cols); chunk < chunks; chunk++ {
 		first, rows := share(in.rows, chunks, chunk)
-		// MXFP4 may want its input in another order than the other formats.
-		for _, mxfp4 := range [...]bool{false, true} {
+		// Each format has its own arrangement of the input.
+		for format := range kernel.Widened {
 			var arranged input
 			for i := range products {
 				p := &products[i]
-				if (p.W.Format == compute.MXFP4) != mxfp4 {
+				if p.W.Format != format {
 					continue
 				}
 				if arranged.data == nil {
-					arranged = d.addInput(source{x: in.rowRange(first, rows)}, rows, p.W.Format)
+					arranged = d.addInput(source{x: in.rowRange(first, rows)}, rows, format)
 				}
 				d.addProduct(arranged, &p.W, d.view(p.Out.RowRange(first, rows)))
 			}

@@ -10,10 +10,10 @@ const (
 	runCols = kernel.RunSteps * kernel.StepCols
 	// maxBlockRows is the most rows of weights in a block. One run of them, widened, stays in the L2 cache.
 	maxBlockRows = 64
-	// With more than maxStreamedRows rows, the input would come from the L2 cache too slowly.
-	maxStreamedRows = 4
-	// fusedBlockBytes keeps a block and the next, which is being prefetched, in the smallest L2 caches.
-	fusedBlockBytes = 96 << 10
+	// An input of more than maxStreamedFloats would come from the L2 cache for every tile, which is too slow.
+	maxStreamedFloats = 16 << 10
+	// fusedBlockBytes keeps a block and the next, which is being prefetched, in an L2 cache of 512 KiB.
+	fusedBlockBytes = 176 << 10
 	// prefetchBytes is about what a core reads in the time that memory takes to answer, with a margin.
 	prefetchBytes = 6 << 10
 	// productFloats is the scratch memory that multiply needs.
@@ -52,11 +52,11 @@ func newProduct(k *kernel.Set, in input, w *compute.Weights, out view) product {
 	}[w.Format]
 	p.tileBytes = kernel.TileRows * w.Cols * p.stepBytes / kernel.StepCols
 	switch {
-	case in.rows > k.FusedRows[w.Format] || w.Cols%kernel.StepCols != 0:
+	case in.format == kernel.Widened:
 		p.method = widened
-	case in.groups > 1 || in.rows > maxStreamedRows:
+	case in.rows > len(k.Dot[kernel.Widened]) || in.rows > 1 && in.floats() > maxStreamedFloats:
 		p.method = fused
-		p.blockRows = min(max(fusedBlockBytes/p.tileBytes, 2, in.groups)*kernel.TileRows, maxBlockRows)
+		p.blockRows = min(max(fusedBlockBytes/p.tileBytes, 2)*kernel.TileRows, maxBlockRows)
 	}
 	return p
 }
@@ -79,6 +79,7 @@ func (p *product) multiply(w *worker, scratch arena, first, end int) {
 	for first < end {
 		b := block{product: p, worker: w, first: first, tiles: min(p.blockRows, end-first) / kernel.TileRows, sums: sums}
 		rows := b.tiles * kernel.TileRows
+		b.last = first+rows == end
 		if rows == 0 {
 			b.tiles, b.single, rows = 1, true, 1
 		}
@@ -103,7 +104,9 @@ type block struct {
 	first, tiles int
 	// single makes a tile of one row, repeated. It serves the rows after the last whole tile.
 	single bool
-	sums   []float32
+	// last is set if the weights that follow may be another worker's.
+	last bool
+	sums []float32
 }
 
 // aim points the kernels' argument at some steps of the block's weights.
@@ -131,11 +134,11 @@ func (b *block) aim(step, steps int) *kernel.Product {
 }
 
 // dot adds the products of one group of the input with the weights aimed at.
-func (b *block) dot(format compute.Format, group, step int) {
+func (b *block) dot(group, step int) {
 	a := &b.worker.product
 	first, rows, values := b.in.group(group, step)
 	a.X, a.Out = values, b.sums[first*b.blockRows:]
-	b.worker.kernels.Dot[format][rows-1](a)
+	b.worker.kernels.Dot[b.in.format][rows-1](a)
 }
 
 // stream prefetches in the order of the addresses, because memory serves one stream faster than several.
@@ -146,7 +149,7 @@ func (b *block) stream() {
 		a.Ahead += b.tileBytes // the first step already reads from the tile's last row
 	}
 	a.SideAhead = 2 * a.SideTileStride
-	b.dot(b.w.Format, 0, 0)
+	b.dot(0, 0)
 }
 
 // fuse prefetches the next block from end to end while it works on this one, at an even pace.
@@ -156,10 +159,13 @@ func (b *block) fuse() {
 		a := b.aim(step, min(kernel.RunSteps, b.in.steps-step))
 		here := kernel.Distance(b.w.Data[b.first*b.tileBytes/kernel.TileRows:], a.W)
 		a.AheadStep = ceilDiv(kernel.TileRows*b.stepBytes, b.in.groups)
+		if b.last {
+			next, a.AheadStep = 0, 0
+		}
 		a.AheadTile, a.SideAhead = a.Steps*a.AheadStep, b.tiles*a.SideTileStride
 		for group := range b.in.groups {
 			a.Ahead = next - here
-			b.dot(b.w.Format, group, step)
+			b.dot(group, step)
 			next += b.tiles * a.AheadTile
 		}
 	}
@@ -188,7 +194,7 @@ func (b *block) widen(scratch arena) {
 				a.Ahead, a.AheadStep = kernel.Distance(a.W, kernel.Bytes(values)), ceilDiv(rows*kernel.StepCols*floatBytes, b.tiles)
 				a.AheadTile = a.Steps * a.AheadStep
 			}
-			b.dot(kernel.Widened, group, step)
+			b.dot(group, step)
 		}
 	}
 }

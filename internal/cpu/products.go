@@ -19,14 +19,18 @@ type products struct {
 type input struct {
 	data                []float32
 	rows, steps, groups int
-	order               *[kernel.StepCols]uint8
+	// format is that of the kernels that read it.
+	format compute.Format
+	order  *[kernel.StepCols]uint8
 }
 
 func newInput(k *kernel.Set, format compute.Format, rows, cols int) input {
-	return input{
-		rows: rows, steps: ceilDiv(cols, kernel.StepCols),
-		groups: ceilDiv(rows, len(k.Dot[kernel.Widened])), order: &k.Order[format],
+	in := input{rows: rows, steps: ceilDiv(cols, kernel.StepCols), format: format, order: &k.Order[format]}
+	if rows > k.FusedRows[format] || cols%kernel.StepCols != 0 {
+		in.format = kernel.Widened
 	}
+	in.groups = ceilDiv(rows, len(k.Dot[in.format]))
+	return in
 }
 
 func (in *input) floats() int { return in.rows * in.steps * kernel.StepCols }

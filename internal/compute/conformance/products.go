@@ -14,13 +14,13 @@ func productScenarios() []scenario {
 		product(compute.BF16, 11, 37, 77, quick),
 		product(compute.BF16, 4, 70, 1100, thorough),
 		product(compute.BF16, 70, 40, 160, quick),
-		product(compute.BF16, 29, 76, 2144, thorough),
+		product(compute.BF16, 37, 76, 2144, thorough),
 		product(compute.BF16, 55, 8, 1056, thorough),
 		product(compute.BF16, 301, 132, 64, thorough),
-		product(compute.BF16, 2, 264, 7168, thorough),
+		product(compute.BF16, 6, 104, 7168, thorough),
 		product(compute.MXFP4, 1, 3, 32, thorough),
 		product(compute.MXFP4, 40, 39, 96, quick),
-		product(compute.MXFP4, 29, 70, 2144, thorough),
+		product(compute.MXFP4, 50, 38, 2144, thorough),
 		{"MatMul with infinite, NaN and huge BF16", thorough, specialBF16},
 		{"MatMul with subnormal BF16", thorough, subnormalBF16},
 		{"MatMul with every MXFP4 scale", thorough, everyScale},
@@ -104,7 +104,7 @@ func specialBF16(r *rig) trial {
 	for i := range packed.BandRows * packed.BlockCols {
 		setBF16(w, 8+i%4, 1056+i/4, uint16(i%2<<15|i))
 	}
-	return productTrial(r, r.input(22, cols, 1), w)
+	return productTrial(r, r.input(37, cols, 1), w)
 }
 
 func subnormalBF16(r *rig) trial {

@@ -10,7 +10,7 @@ func avx2Kernels() *Set {
 	s.Widen[compute.BF16] = avx2WidenBF16
 	s.Dot[compute.MXFP4] = []func(*Product){avx2DotMXFP4x1, avx2DotMXFP4x2, avx2DotMXFP4x3}
 	s.Widen[compute.MXFP4] = avx2WidenMXFP4
-	s.Dot[compute.Packed] = []func(*Product){avx2DotPackedx1, avx2DotPackedx2, avx2DotPackedx3}
+	s.Dot[compute.Packed] = []func(*Product){avx2DotPackedx1, avx2DotPackedx2, avx2DotPackedx3, avx2DotPackedx4}
 	s.Widen[compute.Packed] = avx2WidenPacked
 	s.Dot[Widened] = []func(*Product){avx2DotWidenedx1, avx2DotWidenedx2, avx2DotWidenedx3}
 	s.Outer = avx2Outer
@@ -69,6 +69,9 @@ func avx2DotPackedx2(p *Product)
 
 //go:noescape
 func avx2DotPackedx3(p *Product)
+
+//go:noescape
+func avx2DotPackedx4(p *Product)
 
 //go:noescape
 func avx2WidenPacked(p *Product)

@@ -27,7 +27,7 @@ func avx512() *Set {
 
 func avx2() *Set {
 	s := avx2Kernels()
-	s.FusedRows = [Widened]int{compute.BF16: 16, compute.MXFP4: 7, compute.Packed: 10}
+	s.FusedRows = [Widened]int{compute.BF16: 16, compute.MXFP4: 7, compute.Packed: 12}
 	// A vector has low nibbles in its low half and high nibbles in its high half.
 	nibbles := order(func(place int) int { return place/16*16 + place/8%2*2 + place%4*4 + place/4%2 })
 	s.Order = [Widened][StepCols]uint8{compute.BF16: evensThenOdds(8), compute.MXFP4: nibbles, compute.Packed: evensThenOdds(8)}

@@ -10,7 +10,7 @@ func neonKernels() *Set {
 	s.Widen[compute.BF16] = neonWidenBF16
 	s.Dot[compute.MXFP4] = []func(*Product){neonDotMXFP4x1, neonDotMXFP4x2, neonDotMXFP4x3, neonDotMXFP4x4, neonDotMXFP4x5, neonDotMXFP4x6}
 	s.Widen[compute.MXFP4] = neonWidenMXFP4
-	s.Dot[compute.Packed] = []func(*Product){neonDotPackedx1, neonDotPackedx2, neonDotPackedx3, neonDotPackedx4, neonDotPackedx5, neonDotPackedx6}
+	s.Dot[compute.Packed] = []func(*Product){neonDotPackedx1, neonDotPackedx2, neonDotPackedx3, neonDotPackedx4, neonDotPackedx5, neonDotPackedx6, neonDotPackedx7, neonDotPackedx8}
 	s.Widen[compute.Packed] = neonWidenPacked
 	s.Dot[Widened] = []func(*Product){neonDotWidenedx1, neonDotWidenedx2, neonDotWidenedx3, neonDotWidenedx4, neonDotWidenedx5, neonDotWidenedx6}
 	s.Outer = neonOuter
@@ -96,6 +96,12 @@ func neonDotPackedx5(p *Product)
 
 //go:noescape
 func neonDotPackedx6(p *Product)
+
+//go:noescape
+func neonDotPackedx7(p *Product)
+
+//go:noescape
+func neonDotPackedx8(p *Product)
 
 //go:noescape
 func neonWidenPacked(p *Product)

@@ -75,8 +75,8 @@ tile1:
 	MOVD w-32(SP), R2
 	ADD R7, R2, R6
 	ADD R7, R6
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -257,8 +257,8 @@ tile1:
 	MOVD w-32(SP), R2
 	ADD R7, R2, R6
 	ADD R7, R6
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -491,8 +491,8 @@ tile1:
 	MOVD w-32(SP), R2
 	ADD R7, R2, R6
 	ADD R7, R6
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -789,8 +789,8 @@ tile1:
 	MOVD w-32(SP), R2
 	ADD R7, R2, R6
 	ADD R7, R6
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -1151,8 +1151,8 @@ tile1:
 	MOVD w-32(SP), R2
 	ADD R7, R2, R6
 	ADD R7, R6
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -1576,8 +1576,8 @@ tile1:
 	MOVD w-32(SP), R2
 	ADD R7, R2, R6
 	ADD R7, R6
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -2199,8 +2199,8 @@ tile1:
 	MOVD side-40(SP), R8
 	ADD R10, R8, R9
 	ADD R10, R9
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -2444,8 +2444,8 @@ tile1:
 	MOVD side-40(SP), R8
 	ADD R10, R8, R9
 	ADD R10, R9
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -2741,8 +2741,8 @@ tile1:
 	MOVD side-40(SP), R8
 	ADD R10, R8, R9
 	ADD R10, R9
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -3126,8 +3126,8 @@ tile1:
 	MOVD side-40(SP), R8
 	ADD R10, R8, R9
 	ADD R10, R9
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -3599,8 +3599,8 @@ tile1:
 	MOVD side-40(SP), R8
 	ADD R10, R8, R9
 	ADD R10, R9
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -4172,8 +4172,8 @@ tile1:
 	MOVD side-40(SP), R8
 	ADD R10, R8, R9
 	ADD R10, R9
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -4992,7 +4992,7 @@ TEXT ·neonDotPackedx1(SB), 0, $368-8
 	MOVD Product_Tiles(R1), R11
 	MOVD R11, tiles-368(SP)
 
-tile3:
+tile1:
 	MOVD w-352(SP), R2
 	MOVD side-360(SP), R8
 	WORD $0xbd400106 // ldr s6, [x8, #0]
@@ -5008,6 +5008,7 @@ tile3:
 	WORD $0x3d8014c7 // str q7, [x6, #80]
 	WORD $0x3d8018c7 // str q7, [x6, #96]
 	WORD $0x3d801cc7 // str q7, [x6, #112]
+	MOVD side-360(SP), R8
 	MOVWU 4(R8), R8
 	LSL $2, R8
 	MOVD Product_Exceptions(R1), R24
@@ -5016,29 +5017,29 @@ tile3:
 	ADD $-4, R8
 	MOVD Product_FirstStep(R1), R10
 
-seek4:
+seek2:
 	ADD $4, R8
 	MOVHU 2(R8), R9
 	CMP R10, R9
-	BLT seek4
-	MOVD Product_X(R1), R3
+	BLT seek2
 	MOVD ahead-336(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
-run5:
+run3:
 	MOVD $-32(R5), R11
 	MOVD R11, left-344(SP)
 	CMP $32, R5
-	BLT short6
+	BLT short4
 	MOVD $32, R5
 
-short6:
+short4:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 
-loop7:
+loop5:
 	WORD $0xf9800082 // prfm pldl2keep, [x4, #0]
 	WORD $0xf9802082 // prfm pldl2keep, [x4, #64]
 	WORD $0xf9804082 // prfm pldl2keep, [x4, #128]
@@ -5046,9 +5047,9 @@ loop7:
 	ADD R24, R4
 	MOVD $0(R6), R7
 	CMP R10, R9
-	BEQ patch1
+	BEQ patch6
 
-patched2:
+patched7:
 	WORD $0x3dc00066 // ldr q6, [x3, #0]
 	WORD $0x3dc00467 // ldr q7, [x3, #16]
 	WORD $0x3dc00868 // ldr q8, [x3, #32]
@@ -5189,7 +5190,7 @@ patched2:
 	ADD $1, R10
 	ADD $128, R3
 	SUBS $1, R5
-	BGT loop7
+	BGT loop5
 	MOVD out-328(SP), R5
 	WORD $0x6e21d400 // faddp v0.4s, v0.4s, v1.4s
 	WORD $0x6e23d442 // faddp v2.4s, v2.4s, v3.4s
@@ -5201,7 +5202,7 @@ patched2:
 	ADD R24, R5
 	MOVD left-344(SP), R5
 	CMP $1, R5
-	BGE run5
+	BGE run3
 	MOVD out-328(SP), R11
 	ADD $16, R11
 	MOVD R11, out-328(SP)
@@ -5222,10 +5223,10 @@ patched2:
 	MOVD R11, tiles-368(SP)
 	MOVD tiles-368(SP), R2
 	CMP $0, R2
-	BNE tile3
+	BNE tile1
 	B done8
 
-patch1:
+patch6:
 	MOVD $128(R6), R7
 	WORD $0x3dc000c6 // ldr q6, [x6, #0]
 	WORD $0x3d8000e6 // str q6, [x7, #0]
@@ -5252,7 +5253,7 @@ again9:
 	MOVHU 2(R8), R9
 	CMP R10, R9
 	BEQ again9
-	B patched2
+	B patched7
 
 done8:
 	RET
@@ -5281,7 +5282,7 @@ TEXT ·neonDotPackedx2(SB), 0, $368-8
 	MOVD Product_Tiles(R1), R11
 	MOVD R11, tiles-368(SP)
 
-tile3:
+tile1:
 	MOVD w-352(SP), R2
 	MOVD side-360(SP), R8
 	WORD $0xbd40010a // ldr s10, [x8, #0]
@@ -5297,6 +5298,7 @@ tile3:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cb // str q11, [x6, #96]
 	WORD $0x3d801ccb // str q11, [x6, #112]
+	MOVD side-360(SP), R8
 	MOVWU 4(R8), R8
 	LSL $2, R8
 	MOVD Product_Exceptions(R1), R24
@@ -5305,23 +5307,23 @@ tile3:
 	ADD $-4, R8
 	MOVD Product_FirstStep(R1), R10
 
-seek4:
+seek2:
 	ADD $4, R8
 	MOVHU 2(R8), R9
 	CMP R10, R9
-	BLT seek4
-	MOVD Product_X(R1), R3
+	BLT seek2
 	MOVD ahead-336(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
-run5:
+run3:
 	MOVD $-32(R5), R11
 	MOVD R11, left-344(SP)
 	CMP $32, R5
-	BLT short6
+	BLT short4
 	MOVD $32, R5
 
-short6:
+short4:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -5331,7 +5333,7 @@ short6:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 
-loop7:
+loop5:
 	WORD $0xf9800082 // prfm pldl2keep, [x4, #0]
 	WORD $0xf9802082 // prfm pldl2keep, [x4, #64]
 	WORD $0xf9804082 // prfm pldl2keep, [x4, #128]
@@ -5339,9 +5341,9 @@ loop7:
 	ADD R24, R4
 	MOVD $0(R6), R7
 	CMP R10, R9
-	BEQ patch1
+	BEQ patch6
 
-patched2:
+patched7:
 	WORD $0x3dc0006a // ldr q10, [x3, #0]
 	WORD $0x3dc0206b // ldr q11, [x3, #128]
 	WORD $0x3dc0046c // ldr q12, [x3, #16]
@@ -5522,7 +5524,7 @@ patched2:
 	ADD $1, R10
 	ADD $256, R3
 	SUBS $1, R5
-	BGT loop7
+	BGT loop5
 	MOVD out-328(SP), R5
 	WORD $0x6e21d400 // faddp v0.4s, v0.4s, v1.4s
 	WORD $0x6e23d442 // faddp v2.4s, v2.4s, v3.4s
@@ -5542,7 +5544,7 @@ patched2:
 	ADD R24, R5
 	MOVD left-344(SP), R5
 	CMP $1, R5
-	BGE run5
+	BGE run3
 	MOVD out-328(SP), R11
 	ADD $16, R11
 	MOVD R11, out-328(SP)
@@ -5563,10 +5565,10 @@ patched2:
 	MOVD R11, tiles-368(SP)
 	MOVD tiles-368(SP), R2
 	CMP $0, R2
-	BNE tile3
+	BNE tile1
 	B done8
 
-patch1:
+patch6:
 	MOVD $128(R6), R7
 	WORD $0x3dc000ca // ldr q10, [x6, #0]
 	WORD $0x3d8000ea // str q10, [x7, #0]
@@ -5593,7 +5595,7 @@ again9:
 	MOVHU 2(R8), R9
 	CMP R10, R9
 	BEQ again9
-	B patched2
+	B patched7
 
 done8:
 	RET
@@ -5622,7 +5624,7 @@ TEXT ·neonDotPackedx3(SB), 0, $368-8
 	MOVD Product_Tiles(R1), R11
 	MOVD R11, tiles-368(SP)
 
-tile3:
+tile1:
 	MOVD w-352(SP), R2
 	MOVD side-360(SP), R8
 	WORD $0xbd40010e // ldr s14, [x8, #0]
@@ -5638,6 +5640,7 @@ tile3:
 	WORD $0x3d8014cf // str q15, [x6, #80]
 	WORD $0x3d8018cf // str q15, [x6, #96]
 	WORD $0x3d801ccf // str q15, [x6, #112]
+	MOVD side-360(SP), R8
 	MOVWU 4(R8), R8
 	LSL $2, R8
 	MOVD Product_Exceptions(R1), R24
@@ -5646,23 +5649,23 @@ tile3:
 	ADD $-4, R8
 	MOVD Product_FirstStep(R1), R10
 
-seek4:
+seek2:
 	ADD $4, R8
 	MOVHU 2(R8), R9
 	CMP R10, R9
-	BLT seek4
-	MOVD Product_X(R1), R3
+	BLT seek2
 	MOVD ahead-336(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
-run5:
+run3:
 	MOVD $-32(R5), R11
 	MOVD R11, left-344(SP)
 	CMP $32, R5
-	BLT short6
+	BLT short4
 	MOVD $32, R5
 
-short6:
+short4:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -5676,7 +5679,7 @@ short6:
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
 
-loop7:
+loop5:
 	WORD $0xf9800082 // prfm pldl2keep, [x4, #0]
 	WORD $0xf9802082 // prfm pldl2keep, [x4, #64]
 	WORD $0xf9804082 // prfm pldl2keep, [x4, #128]
@@ -5684,9 +5687,9 @@ loop7:
 	ADD R24, R4
 	MOVD $0(R6), R7
 	CMP R10, R9
-	BEQ patch1
+	BEQ patch6
 
-patched2:
+patched7:
 	WORD $0x3dc0006e // ldr q14, [x3, #0]
 	WORD $0x3dc0206f // ldr q15, [x3, #128]
 	WORD $0x3dc04070 // ldr q16, [x3, #256]
@@ -5919,7 +5922,7 @@ patched2:
 	ADD $1, R10
 	ADD $384, R3
 	SUBS $1, R5
-	BGT loop7
+	BGT loop5
 	MOVD out-328(SP), R5
 	WORD $0x6e21d400 // faddp v0.4s, v0.4s, v1.4s
 	WORD $0x6e23d442 // faddp v2.4s, v2.4s, v3.4s
@@ -5947,7 +5950,7 @@ patched2:
 	ADD R24, R5
 	MOVD left-344(SP), R5
 	CMP $1, R5
-	BGE run5
+	BGE run3
 	MOVD out-328(SP), R11
 	ADD $16, R11
 	MOVD R11, out-328(SP)
@@ -5968,10 +5971,10 @@ patched2:
 	MOVD R11, tiles-368(SP)
 	MOVD tiles-368(SP), R2
 	CMP $0, R2
-	BNE tile3
+	BNE tile1
 	B done8
 
-patch1:
+patch6:
 	MOVD $128(R6), R7
 	WORD $0x3dc000ce // ldr q14, [x6, #0]
 	WORD $0x3d8000ee // str q14, [x7, #0]
@@ -5998,7 +6001,7 @@ again9:
 	MOVHU 2(R8), R9
 	CMP R10, R9
 	BEQ again9
-	B patched2
+	B patched7
 
 done8:
 	RET
@@ -6027,7 +6030,7 @@ TEXT ·neonDotPackedx4(SB), 0, $368-8
 	MOVD Product_Tiles(R1), R11
 	MOVD R11, tiles-368(SP)
 
-tile3:
+tile1:
 	MOVD w-352(SP), R2
 	MOVD side-360(SP), R8
 	WORD $0xbd400112 // ldr s18, [x8, #0]
@@ -6043,6 +6046,7 @@ tile3:
 	WORD $0x3d8014d3 // str q19, [x6, #80]
 	WORD $0x3d8018d3 // str q19, [x6, #96]
 	WORD $0x3d801cd3 // str q19, [x6, #112]
+	MOVD side-360(SP), R8
 	MOVWU 4(R8), R8
 	LSL $2, R8
 	MOVD Product_Exceptions(R1), R24
@@ -6051,23 +6055,23 @@ tile3:
 	ADD $-4, R8
 	MOVD Product_FirstStep(R1), R10
 
-seek4:
+seek2:
 	ADD $4, R8
 	MOVHU 2(R8), R9
 	CMP R10, R9
-	BLT seek4
-	MOVD Product_X(R1), R3
+	BLT seek2
 	MOVD ahead-336(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
-run5:
+run3:
 	MOVD $-32(R5), R11
 	MOVD R11, left-344(SP)
 	CMP $32, R5
-	BLT short6
+	BLT short4
 	MOVD $32, R5
 
-short6:
+short4:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -6085,7 +6089,7 @@ short6:
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
 
-loop7:
+loop5:
 	WORD $0xf9800082 // prfm pldl2keep, [x4, #0]
 	WORD $0xf9802082 // prfm pldl2keep, [x4, #64]
 	WORD $0xf9804082 // prfm pldl2keep, [x4, #128]
@@ -6093,9 +6097,9 @@ loop7:
 	ADD R24, R4
 	MOVD $0(R6), R7
 	CMP R10, R9
-	BEQ patch1
+	BEQ patch6
 
-patched2:
+patched7:
 	WORD $0x3dc00072 // ldr q18, [x3, #0]
 	WORD $0x3dc02073 // ldr q19, [x3, #128]
 	WORD $0x3dc04074 // ldr q20, [x3, #256]
@@ -6380,7 +6384,7 @@ patched2:
 	ADD $1, R10
 	ADD $512, R3
 	SUBS $1, R5
-	BGT loop7
+	BGT loop5
 	MOVD out-328(SP), R5
 	WORD $0x6e21d400 // faddp v0.4s, v0.4s, v1.4s
 	WORD $0x6e23d442 // faddp v2.4s, v2.4s, v3.4s
@@ -6416,7 +6420,7 @@ patched2:
 	ADD R24, R5
 	MOVD left-344(SP), R5
 	CMP $1, R5
-	BGE run5
+	BGE run3
 	MOVD out-328(SP), R11
 	ADD $16, R11
 	MOVD R11, out-328(SP)
@@ -6437,10 +6441,10 @@ patched2:
 	MOVD R11, tiles-368(SP)
 	MOVD tiles-368(SP), R2
 	CMP $0, R2
-	BNE tile3
+	BNE tile1
 	B done8
 
-patch1:
+patch6:
 	MOVD $128(R6), R7
 	WORD $0x3dc000d2 // ldr q18, [x6, #0]
 	WORD $0x3d8000f2 // str q18, [x7, #0]
@@ -6467,7 +6471,7 @@ again9:
 	MOVHU 2(R8), R9
 	CMP R10, R9
 	BEQ again9
-	B patched2
+	B patched7
 
 done8:
 	RET
@@ -6496,7 +6500,7 @@ TEXT ·neonDotPackedx5(SB), 0, $368-8
 	MOVD Product_Tiles(R1), R11
 	MOVD R11, tiles-368(SP)
 
-tile3:
+tile1:
 	MOVD w-352(SP), R2
 	MOVD side-360(SP), R8
 	WORD $0xbd400116 // ldr s22, [x8, #0]
@@ -6512,6 +6516,7 @@ tile3:
 	WORD $0x3d8014d7 // str q23, [x6, #80]
 	WORD $0x3d8018d7 // str q23, [x6, #96]
 	WORD $0x3d801cd7 // str q23, [x6, #112]
+	MOVD side-360(SP), R8
 	MOVWU 4(R8), R8
 	LSL $2, R8
 	MOVD Product_Exceptions(R1), R24
@@ -6520,23 +6525,23 @@ tile3:
 	ADD $-4, R8
 	MOVD Product_FirstStep(R1), R10
 
-seek4:
+seek2:
 	ADD $4, R8
 	MOVHU 2(R8), R9
 	CMP R10, R9
-	BLT seek4
-	MOVD Product_X(R1), R3
+	BLT seek2
 	MOVD ahead-336(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
-run5:
+run3:
 	MOVD $-32(R5), R11
 	MOVD R11, left-344(SP)
 	CMP $32, R5
-	BLT short6
+	BLT short4
 	MOVD $32, R5
 
-short6:
+short4:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -6558,7 +6563,7 @@ short6:
 	WORD $0x6f00e412 // movi v18.2d, #0
 	WORD $0x6f00e413 // movi v19.2d, #0
 
-loop7:
+loop5:
 	WORD $0xf9800082 // prfm pldl2keep, [x4, #0]
 	WORD $0xf9802082 // prfm pldl2keep, [x4, #64]
 	WORD $0xf9804082 // prfm pldl2keep, [x4, #128]
@@ -6566,9 +6571,9 @@ loop7:
 	ADD R24, R4
 	MOVD $0(R6), R7
 	CMP R10, R9
-	BEQ patch1
+	BEQ patch6
 
-patched2:
+patched7:
 	WORD $0x3dc02056 // ldr q22, [x2, #128]
 	WORD $0x4e351ed7 // and v23.16b, v22.16b, v21.16b
 	WORD $0x3dc000f6 // ldr q22, [x7, #0]
@@ -6909,7 +6914,7 @@ patched2:
 	ADD $1, R10
 	ADD $640, R3
 	SUBS $1, R5
-	BGT loop7
+	BGT loop5
 	MOVD out-328(SP), R5
 	WORD $0x6e21d400 // faddp v0.4s, v0.4s, v1.4s
 	WORD $0x6e23d442 // faddp v2.4s, v2.4s, v3.4s
@@ -6953,7 +6958,7 @@ patched2:
 	ADD R24, R5
 	MOVD left-344(SP), R5
 	CMP $1, R5
-	BGE run5
+	BGE run3
 	MOVD out-328(SP), R11
 	ADD $16, R11
 	MOVD R11, out-328(SP)
@@ -6974,10 +6979,10 @@ patched2:
 	MOVD R11, tiles-368(SP)
 	MOVD tiles-368(SP), R2
 	CMP $0, R2
-	BNE tile3
+	BNE tile1
 	B done8
 
-patch1:
+patch6:
 	MOVD $128(R6), R7
 	WORD $0x3dc000d6 // ldr q22, [x6, #0]
 	WORD $0x3d8000f6 // str q22, [x7, #0]
@@ -7004,7 +7009,7 @@ again9:
 	MOVHU 2(R8), R9
 	CMP R10, R9
 	BEQ again9
-	B patched2
+	B patched7
 
 done8:
 	RET
@@ -7033,7 +7038,7 @@ TEXT ·neonDotPackedx6(SB), 0, $368-8
 	MOVD Product_Tiles(R1), R11
 	MOVD R11, tiles-368(SP)
 
-tile3:
+tile1:
 	MOVD w-352(SP), R2
 	MOVD side-360(SP), R8
 	WORD $0xbd40011a // ldr s26, [x8, #0]
@@ -7049,6 +7054,7 @@ tile3:
 	WORD $0x3d8014db // str q27, [x6, #80]
 	WORD $0x3d8018db // str q27, [x6, #96]
 	WORD $0x3d801cdb // str q27, [x6, #112]
+	MOVD side-360(SP), R8
 	MOVWU 4(R8), R8
 	LSL $2, R8
 	MOVD Product_Exceptions(R1), R24
@@ -7057,23 +7063,23 @@ tile3:
 	ADD $-4, R8
 	MOVD Product_FirstStep(R1), R10
 
-seek4:
+seek2:
 	ADD $4, R8
 	MOVHU 2(R8), R9
 	CMP R10, R9
-	BLT seek4
-	MOVD Product_X(R1), R3
+	BLT seek2
 	MOVD ahead-336(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
-run5:
+run3:
 	MOVD $-32(R5), R11
 	MOVD R11, left-344(SP)
 	CMP $32, R5
-	BLT short6
+	BLT short4
 	MOVD $32, R5
 
-short6:
+short4:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -7099,7 +7105,7 @@ short6:
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0x6f00e417 // movi v23.2d, #0
 
-loop7:
+loop5:
 	WORD $0xf9800082 // prfm pldl2keep, [x4, #0]
 	WORD $0xf9802082 // prfm pldl2keep, [x4, #64]
 	WORD $0xf9804082 // prfm pldl2keep, [x4, #128]
@@ -7107,9 +7113,9 @@ loop7:
 	ADD R24, R4
 	MOVD $0(R6), R7
 	CMP R10, R9
-	BEQ patch1
+	BEQ patch6
 
-patched2:
+patched7:
 	WORD $0x3dc0205a // ldr q26, [x2, #128]
 	WORD $0x4e391f5b // and v27.16b, v26.16b, v25.16b
 	WORD $0x3dc000fa // ldr q26, [x7, #0]
@@ -7498,7 +7504,7 @@ patched2:
 	ADD $1, R10
 	ADD $768, R3
 	SUBS $1, R5
-	BGT loop7
+	BGT loop5
 	MOVD out-328(SP), R5
 	WORD $0x6e21d400 // faddp v0.4s, v0.4s, v1.4s
 	WORD $0x6e23d442 // faddp v2.4s, v2.4s, v3.4s
@@ -7550,7 +7556,7 @@ patched2:
 	ADD R24, R5
 	MOVD left-344(SP), R5
 	CMP $1, R5
-	BGE run5
+	BGE run3
 	MOVD out-328(SP), R11
 	ADD $16, R11
 	MOVD R11, out-328(SP)
@@ -7571,10 +7577,10 @@ patched2:
 	MOVD R11, tiles-368(SP)
 	MOVD tiles-368(SP), R2
 	CMP $0, R2
-	BNE tile3
+	BNE tile1
 	B done8
 
-patch1:
+patch6:
 	MOVD $128(R6), R7
 	WORD $0x3dc000da // ldr q26, [x6, #0]
 	WORD $0x3d8000fa // str q26, [x7, #0]
@@ -7601,9 +7607,1549 @@ again9:
 	MOVHU 2(R8), R9
 	CMP R10, R9
 	BEQ again9
-	B patched2
+	B patched7
 
 done8:
+	RET
+
+TEXT ·neonDotPackedx7(SB), 0, $480-8
+	MOVD $constants<>(SB), R25
+	MOVD p+0(FP), R1
+	WORD $0x3dc0032e // ldr q14, [x25, #0]
+	WORD $0x3dc00b2f // ldr q15, [x25, #32]
+	MOVD $bases-320(SP), R6
+	ADD $63, R6
+	LSR $6, R6
+	LSL $6, R6
+	MOVD Product_Out(R1), R11
+	MOVD R11, out-328(SP)
+	MOVD Product_Ahead(R1), R11
+	MOVD R11, ahead-336(SP)
+	MOVD ahead-336(SP), R11
+	MOVD Product_W(R1), R24
+	ADD R24, R11
+	MOVD R11, ahead-336(SP)
+	MOVD Product_AheadStep(R1), R5
+	LSR $1, R5
+	MOVD R5, halfstep-344(SP)
+	MOVD Product_W(R1), R11
+	MOVD R11, w-352(SP)
+	MOVD Product_Side(R1), R11
+	MOVD R11, side-360(SP)
+	MOVD Product_Tiles(R1), R11
+	MOVD R11, tiles-368(SP)
+
+tile1:
+	MOVD w-352(SP), R2
+	MOVD side-360(SP), R8
+	WORD $0xbd400110 // ldr s16, [x8, #0]
+	WORD $0x3dc00f32 // ldr q18, [x25, #48]
+	WORD $0x4e120211 // tbl v17.16b, {v16.16b}, v18.16b
+	WORD $0x3d8000d1 // str q17, [x6, #0]
+	WORD $0x3d8004d1 // str q17, [x6, #16]
+	WORD $0x3d8008d1 // str q17, [x6, #32]
+	WORD $0x3d800cd1 // str q17, [x6, #48]
+	WORD $0x3dc01332 // ldr q18, [x25, #64]
+	WORD $0x4e120211 // tbl v17.16b, {v16.16b}, v18.16b
+	WORD $0x3d8010d1 // str q17, [x6, #64]
+	WORD $0x3d8014d1 // str q17, [x6, #80]
+	WORD $0x3d8018d1 // str q17, [x6, #96]
+	WORD $0x3d801cd1 // str q17, [x6, #112]
+	MOVD side-360(SP), R8
+	MOVWU 4(R8), R8
+	LSL $2, R8
+	MOVD Product_Exceptions(R1), R24
+	ADD R24, R8
+	WORD $0xf9804100 // prfm pldl1keep, [x8, #128]
+	ADD $-4, R8
+	MOVD Product_FirstStep(R1), R10
+
+seek2:
+	ADD $4, R8
+	MOVHU 2(R8), R9
+	CMP R10, R9
+	BLT seek2
+	MOVD ahead-336(SP), R4
+	MOVD Product_X(R1), R3
+	MOVD Product_Steps(R1), R5
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+
+loop3:
+	WORD $0xf9800082 // prfm pldl2keep, [x4, #0]
+	WORD $0xf9802082 // prfm pldl2keep, [x4, #64]
+	MOVD halfstep-344(SP), R24
+	ADD R24, R4
+	MOVD $0(R6), R7
+	CMP R10, R9
+	BEQ patch4
+
+patched5:
+	WORD $0x3dc00070 // ldr q16, [x3, #0]
+	WORD $0x3dc02071 // ldr q17, [x3, #128]
+	WORD $0x3dc04072 // ldr q18, [x3, #256]
+	WORD $0x3dc06073 // ldr q19, [x3, #384]
+	WORD $0x3dc08074 // ldr q20, [x3, #512]
+	WORD $0x3dc0a075 // ldr q21, [x3, #640]
+	WORD $0x3dc0c076 // ldr q22, [x3, #768]
+	WORD $0x3dc02057 // ldr q23, [x2, #128]
+	WORD $0x4e2f1ef8 // and v24.16b, v23.16b, v15.16b
+	WORD $0x3dc000f7 // ldr q23, [x7, #0]
+	WORD $0x4e378718 // add v24.16b, v24.16b, v23.16b
+	WORD $0x3dc00059 // ldr q25, [x2, #0]
+	WORD $0x4e183b37 // zip1 v23.16b, v25.16b, v24.16b
+	WORD $0x4e187b39 // zip2 v25.16b, v25.16b, v24.16b
+	WORD $0x4f3056f8 // shl v24.4s, v23.4s, #16
+	WORD $0x4f30573a // shl v26.4s, v25.4s, #16
+	WORD $0x4e30cf00 // fmla v0.4s, v24.4s, v16.4s
+	WORD $0x4e30cf41 // fmla v1.4s, v26.4s, v16.4s
+	WORD $0x4e31cf02 // fmla v2.4s, v24.4s, v17.4s
+	WORD $0x4e31cf43 // fmla v3.4s, v26.4s, v17.4s
+	WORD $0x4e32cf04 // fmla v4.4s, v24.4s, v18.4s
+	WORD $0x4e32cf45 // fmla v5.4s, v26.4s, v18.4s
+	WORD $0x4e33cf06 // fmla v6.4s, v24.4s, v19.4s
+	WORD $0x4e33cf47 // fmla v7.4s, v26.4s, v19.4s
+	WORD $0x4e34cf08 // fmla v8.4s, v24.4s, v20.4s
+	WORD $0x4e34cf49 // fmla v9.4s, v26.4s, v20.4s
+	WORD $0x4e35cf0a // fmla v10.4s, v24.4s, v21.4s
+	WORD $0x4e35cf4b // fmla v11.4s, v26.4s, v21.4s
+	WORD $0x4e36cf0c // fmla v12.4s, v24.4s, v22.4s
+	WORD $0x4e36cf4d // fmla v13.4s, v26.4s, v22.4s
+	WORD $0x4e2e1ef7 // and v23.16b, v23.16b, v14.16b
+	WORD $0x4e2e1f39 // and v25.16b, v25.16b, v14.16b
+	WORD $0x3dc00478 // ldr q24, [x3, #16]
+	WORD $0x4e38cee0 // fmla v0.4s, v23.4s, v24.4s
+	WORD $0x4e38cf21 // fmla v1.4s, v25.4s, v24.4s
+	WORD $0x3dc02478 // ldr q24, [x3, #144]
+	WORD $0x4e38cee2 // fmla v2.4s, v23.4s, v24.4s
+	WORD $0x4e38cf23 // fmla v3.4s, v25.4s, v24.4s
+	WORD $0x3dc04478 // ldr q24, [x3, #272]
+	WORD $0x4e38cee4 // fmla v4.4s, v23.4s, v24.4s
+	WORD $0x4e38cf25 // fmla v5.4s, v25.4s, v24.4s
+	WORD $0x3dc06478 // ldr q24, [x3, #400]
+	WORD $0x4e38cee6 // fmla v6.4s, v23.4s, v24.4s
+	WORD $0x4e38cf27 // fmla v7.4s, v25.4s, v24.4s
+	WORD $0x3dc08478 // ldr q24, [x3, #528]
+	WORD $0x4e38cee8 // fmla v8.4s, v23.4s, v24.4s
+	WORD $0x4e38cf29 // fmla v9.4s, v25.4s, v24.4s
+	WORD $0x3dc0a478 // ldr q24, [x3, #656]
+	WORD $0x4e38ceea // fmla v10.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2b // fmla v11.4s, v25.4s, v24.4s
+	WORD $0x3dc0c478 // ldr q24, [x3, #784]
+	WORD $0x4e38ceec // fmla v12.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2d // fmla v13.4s, v25.4s, v24.4s
+	WORD $0x3dc02457 // ldr q23, [x2, #144]
+	WORD $0x4e2f1ef8 // and v24.16b, v23.16b, v15.16b
+	WORD $0x3dc004f7 // ldr q23, [x7, #16]
+	WORD $0x4e378718 // add v24.16b, v24.16b, v23.16b
+	WORD $0x3dc00459 // ldr q25, [x2, #16]
+	WORD $0x4e183b37 // zip1 v23.16b, v25.16b, v24.16b
+	WORD $0x4e187b39 // zip2 v25.16b, v25.16b, v24.16b
+	WORD $0x4f3056f8 // shl v24.4s, v23.4s, #16
+	WORD $0x4f30573a // shl v26.4s, v25.4s, #16
+	WORD $0x3dc0087b // ldr q27, [x3, #32]
+	WORD $0x4e3bcf00 // fmla v0.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf41 // fmla v1.4s, v26.4s, v27.4s
+	WORD $0x3dc0287b // ldr q27, [x3, #160]
+	WORD $0x4e3bcf02 // fmla v2.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf43 // fmla v3.4s, v26.4s, v27.4s
+	WORD $0x3dc0487b // ldr q27, [x3, #288]
+	WORD $0x4e3bcf04 // fmla v4.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf45 // fmla v5.4s, v26.4s, v27.4s
+	WORD $0x3dc0687b // ldr q27, [x3, #416]
+	WORD $0x4e3bcf06 // fmla v6.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf47 // fmla v7.4s, v26.4s, v27.4s
+	WORD $0x3dc0887b // ldr q27, [x3, #544]
+	WORD $0x4e3bcf08 // fmla v8.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf49 // fmla v9.4s, v26.4s, v27.4s
+	WORD $0x3dc0a87b // ldr q27, [x3, #672]
+	WORD $0x4e3bcf0a // fmla v10.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
+	WORD $0x3dc0c87b // ldr q27, [x3, #800]
+	WORD $0x4e3bcf0c // fmla v12.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf4d // fmla v13.4s, v26.4s, v27.4s
+	WORD $0x4e2e1ef7 // and v23.16b, v23.16b, v14.16b
+	WORD $0x4e2e1f39 // and v25.16b, v25.16b, v14.16b
+	WORD $0x3dc00c78 // ldr q24, [x3, #48]
+	WORD $0x4e38cee0 // fmla v0.4s, v23.4s, v24.4s
+	WORD $0x4e38cf21 // fmla v1.4s, v25.4s, v24.4s
+	WORD $0x3dc02c78 // ldr q24, [x3, #176]
+	WORD $0x4e38cee2 // fmla v2.4s, v23.4s, v24.4s
+	WORD $0x4e38cf23 // fmla v3.4s, v25.4s, v24.4s
+	WORD $0x3dc04c78 // ldr q24, [x3, #304]
+	WORD $0x4e38cee4 // fmla v4.4s, v23.4s, v24.4s
+	WORD $0x4e38cf25 // fmla v5.4s, v25.4s, v24.4s
+	WORD $0x3dc06c78 // ldr q24, [x3, #432]
+	WORD $0x4e38cee6 // fmla v6.4s, v23.4s, v24.4s
+	WORD $0x4e38cf27 // fmla v7.4s, v25.4s, v24.4s
+	WORD $0x3dc08c78 // ldr q24, [x3, #560]
+	WORD $0x4e38cee8 // fmla v8.4s, v23.4s, v24.4s
+	WORD $0x4e38cf29 // fmla v9.4s, v25.4s, v24.4s
+	WORD $0x3dc0ac78 // ldr q24, [x3, #688]
+	WORD $0x4e38ceea // fmla v10.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2b // fmla v11.4s, v25.4s, v24.4s
+	WORD $0x3dc0cc78 // ldr q24, [x3, #816]
+	WORD $0x4e38ceec // fmla v12.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2d // fmla v13.4s, v25.4s, v24.4s
+	WORD $0x3dc02857 // ldr q23, [x2, #160]
+	WORD $0x4e2f1ef8 // and v24.16b, v23.16b, v15.16b
+	WORD $0x3dc008f7 // ldr q23, [x7, #32]
+	WORD $0x4e378718 // add v24.16b, v24.16b, v23.16b
+	WORD $0x3dc00859 // ldr q25, [x2, #32]
+	WORD $0x4e183b37 // zip1 v23.16b, v25.16b, v24.16b
+	WORD $0x4e187b39 // zip2 v25.16b, v25.16b, v24.16b
+	WORD $0x4f3056f8 // shl v24.4s, v23.4s, #16
+	WORD $0x4f30573a // shl v26.4s, v25.4s, #16
+	WORD $0x3dc0107b // ldr q27, [x3, #64]
+	WORD $0x4e3bcf00 // fmla v0.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf41 // fmla v1.4s, v26.4s, v27.4s
+	WORD $0x3dc0307b // ldr q27, [x3, #192]
+	WORD $0x4e3bcf02 // fmla v2.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf43 // fmla v3.4s, v26.4s, v27.4s
+	WORD $0x3dc0507b // ldr q27, [x3, #320]
+	WORD $0x4e3bcf04 // fmla v4.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf45 // fmla v5.4s, v26.4s, v27.4s
+	WORD $0x3dc0707b // ldr q27, [x3, #448]
+	WORD $0x4e3bcf06 // fmla v6.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf47 // fmla v7.4s, v26.4s, v27.4s
+	WORD $0x3dc0907b // ldr q27, [x3, #576]
+	WORD $0x4e3bcf08 // fmla v8.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf49 // fmla v9.4s, v26.4s, v27.4s
+	WORD $0x3dc0b07b // ldr q27, [x3, #704]
+	WORD $0x4e3bcf0a // fmla v10.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
+	WORD $0x3dc0d07b // ldr q27, [x3, #832]
+	WORD $0x4e3bcf0c // fmla v12.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf4d // fmla v13.4s, v26.4s, v27.4s
+	WORD $0x4e2e1ef7 // and v23.16b, v23.16b, v14.16b
+	WORD $0x4e2e1f39 // and v25.16b, v25.16b, v14.16b
+	WORD $0x3dc01478 // ldr q24, [x3, #80]
+	WORD $0x4e38cee0 // fmla v0.4s, v23.4s, v24.4s
+	WORD $0x4e38cf21 // fmla v1.4s, v25.4s, v24.4s
+	WORD $0x3dc03478 // ldr q24, [x3, #208]
+	WORD $0x4e38cee2 // fmla v2.4s, v23.4s, v24.4s
+	WORD $0x4e38cf23 // fmla v3.4s, v25.4s, v24.4s
+	WORD $0x3dc05478 // ldr q24, [x3, #336]
+	WORD $0x4e38cee4 // fmla v4.4s, v23.4s, v24.4s
+	WORD $0x4e38cf25 // fmla v5.4s, v25.4s, v24.4s
+	WORD $0x3dc07478 // ldr q24, [x3, #464]
+	WORD $0x4e38cee6 // fmla v6.4s, v23.4s, v24.4s
+	WORD $0x4e38cf27 // fmla v7.4s, v25.4s, v24.4s
+	WORD $0x3dc09478 // ldr q24, [x3, #592]
+	WORD $0x4e38cee8 // fmla v8.4s, v23.4s, v24.4s
+	WORD $0x4e38cf29 // fmla v9.4s, v25.4s, v24.4s
+	WORD $0x3dc0b478 // ldr q24, [x3, #720]
+	WORD $0x4e38ceea // fmla v10.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2b // fmla v11.4s, v25.4s, v24.4s
+	WORD $0x3dc0d478 // ldr q24, [x3, #848]
+	WORD $0x4e38ceec // fmla v12.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2d // fmla v13.4s, v25.4s, v24.4s
+	WORD $0x3dc02c57 // ldr q23, [x2, #176]
+	WORD $0x4e2f1ef8 // and v24.16b, v23.16b, v15.16b
+	WORD $0x3dc00cf7 // ldr q23, [x7, #48]
+	WORD $0x4e378718 // add v24.16b, v24.16b, v23.16b
+	WORD $0x3dc00c59 // ldr q25, [x2, #48]
+	WORD $0x4e183b37 // zip1 v23.16b, v25.16b, v24.16b
+	WORD $0x4e187b39 // zip2 v25.16b, v25.16b, v24.16b
+	WORD $0x4f3056f8 // shl v24.4s, v23.4s, #16
+	WORD $0x4f30573a // shl v26.4s, v25.4s, #16
+	WORD $0x3dc0187b // ldr q27, [x3, #96]
+	WORD $0x4e3bcf00 // fmla v0.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf41 // fmla v1.4s, v26.4s, v27.4s
+	WORD $0x3dc0387b // ldr q27, [x3, #224]
+	WORD $0x4e3bcf02 // fmla v2.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf43 // fmla v3.4s, v26.4s, v27.4s
+	WORD $0x3dc0587b // ldr q27, [x3, #352]
+	WORD $0x4e3bcf04 // fmla v4.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf45 // fmla v5.4s, v26.4s, v27.4s
+	WORD $0x3dc0787b // ldr q27, [x3, #480]
+	WORD $0x4e3bcf06 // fmla v6.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf47 // fmla v7.4s, v26.4s, v27.4s
+	WORD $0x3dc0987b // ldr q27, [x3, #608]
+	WORD $0x4e3bcf08 // fmla v8.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf49 // fmla v9.4s, v26.4s, v27.4s
+	WORD $0x3dc0b87b // ldr q27, [x3, #736]
+	WORD $0x4e3bcf0a // fmla v10.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
+	WORD $0x3dc0d87b // ldr q27, [x3, #864]
+	WORD $0x4e3bcf0c // fmla v12.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf4d // fmla v13.4s, v26.4s, v27.4s
+	WORD $0x4e2e1ef7 // and v23.16b, v23.16b, v14.16b
+	WORD $0x4e2e1f39 // and v25.16b, v25.16b, v14.16b
+	WORD $0x3dc01c78 // ldr q24, [x3, #112]
+	WORD $0x4e38cee0 // fmla v0.4s, v23.4s, v24.4s
+	WORD $0x4e38cf21 // fmla v1.4s, v25.4s, v24.4s
+	WORD $0x3dc03c78 // ldr q24, [x3, #240]
+	WORD $0x4e38cee2 // fmla v2.4s, v23.4s, v24.4s
+	WORD $0x4e38cf23 // fmla v3.4s, v25.4s, v24.4s
+	WORD $0x3dc05c78 // ldr q24, [x3, #368]
+	WORD $0x4e38cee4 // fmla v4.4s, v23.4s, v24.4s
+	WORD $0x4e38cf25 // fmla v5.4s, v25.4s, v24.4s
+	WORD $0x3dc07c78 // ldr q24, [x3, #496]
+	WORD $0x4e38cee6 // fmla v6.4s, v23.4s, v24.4s
+	WORD $0x4e38cf27 // fmla v7.4s, v25.4s, v24.4s
+	WORD $0x3dc09c78 // ldr q24, [x3, #624]
+	WORD $0x4e38cee8 // fmla v8.4s, v23.4s, v24.4s
+	WORD $0x4e38cf29 // fmla v9.4s, v25.4s, v24.4s
+	WORD $0x3dc0bc78 // ldr q24, [x3, #752]
+	WORD $0x4e38ceea // fmla v10.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2b // fmla v11.4s, v25.4s, v24.4s
+	WORD $0x3dc0dc78 // ldr q24, [x3, #880]
+	WORD $0x4e38ceec // fmla v12.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2d // fmla v13.4s, v25.4s, v24.4s
+	ADD $192, R2
+	ADD $1, R10
+	ADD $896, R3
+	SUBS $1, R5
+	BGT loop3
+	WORD $0x6e21d400 // faddp v0.4s, v0.4s, v1.4s
+	WORD $0x6e23d442 // faddp v2.4s, v2.4s, v3.4s
+	WORD $0x6e25d484 // faddp v4.4s, v4.4s, v5.4s
+	WORD $0x6e27d4c6 // faddp v6.4s, v6.4s, v7.4s
+	WORD $0x6e29d508 // faddp v8.4s, v8.4s, v9.4s
+	WORD $0x6e2bd54a // faddp v10.4s, v10.4s, v11.4s
+	WORD $0x6e2dd58c // faddp v12.4s, v12.4s, v13.4s
+	MOVD $saved0-384(SP), R24
+	WORD $0x3d800300 // str q0, [x24, #0]
+	MOVD $saved1-400(SP), R24
+	WORD $0x3d800302 // str q2, [x24, #0]
+	MOVD $saved2-416(SP), R24
+	WORD $0x3d800304 // str q4, [x24, #0]
+	MOVD $saved3-432(SP), R24
+	WORD $0x3d800306 // str q6, [x24, #0]
+	MOVD $saved4-448(SP), R24
+	WORD $0x3d800308 // str q8, [x24, #0]
+	MOVD $saved5-464(SP), R24
+	WORD $0x3d80030a // str q10, [x24, #0]
+	MOVD $saved6-480(SP), R24
+	WORD $0x3d80030c // str q12, [x24, #0]
+	MOVD w-352(SP), R2
+	MOVD side-360(SP), R8
+	MOVWU 4(R8), R8
+	LSL $2, R8
+	MOVD Product_Exceptions(R1), R24
+	ADD R24, R8
+	WORD $0xf9804100 // prfm pldl1keep, [x8, #128]
+	ADD $-4, R8
+	MOVD Product_FirstStep(R1), R10
+
+seek6:
+	ADD $4, R8
+	MOVHU 2(R8), R9
+	CMP R10, R9
+	BLT seek6
+	MOVD Product_X(R1), R3
+	MOVD Product_Steps(R1), R5
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+
+loop7:
+	WORD $0xf9800082 // prfm pldl2keep, [x4, #0]
+	WORD $0xf9802082 // prfm pldl2keep, [x4, #64]
+	MOVD halfstep-344(SP), R24
+	ADD R24, R4
+	MOVD $0(R6), R7
+	CMP R10, R9
+	BEQ patch8
+
+patched9:
+	WORD $0x3dc00070 // ldr q16, [x3, #0]
+	WORD $0x3dc02071 // ldr q17, [x3, #128]
+	WORD $0x3dc04072 // ldr q18, [x3, #256]
+	WORD $0x3dc06073 // ldr q19, [x3, #384]
+	WORD $0x3dc08074 // ldr q20, [x3, #512]
+	WORD $0x3dc0a075 // ldr q21, [x3, #640]
+	WORD $0x3dc0c076 // ldr q22, [x3, #768]
+	WORD $0x3dc02057 // ldr q23, [x2, #128]
+	WORD $0x4f2456f8 // shl v24.4s, v23.4s, #4
+	WORD $0x6f2446f8 // sri v24.4s, v23.4s, #28
+	WORD $0x4e2f1f18 // and v24.16b, v24.16b, v15.16b
+	WORD $0x3dc010f7 // ldr q23, [x7, #64]
+	WORD $0x4e378718 // add v24.16b, v24.16b, v23.16b
+	WORD $0x3dc01059 // ldr q25, [x2, #64]
+	WORD $0x4e183b37 // zip1 v23.16b, v25.16b, v24.16b
+	WORD $0x4e187b39 // zip2 v25.16b, v25.16b, v24.16b
+	WORD $0x4f3056f8 // shl v24.4s, v23.4s, #16
+	WORD $0x4f30573a // shl v26.4s, v25.4s, #16
+	WORD $0x4e30cf00 // fmla v0.4s, v24.4s, v16.4s
+	WORD $0x4e30cf41 // fmla v1.4s, v26.4s, v16.4s
+	WORD $0x4e31cf02 // fmla v2.4s, v24.4s, v17.4s
+	WORD $0x4e31cf43 // fmla v3.4s, v26.4s, v17.4s
+	WORD $0x4e32cf04 // fmla v4.4s, v24.4s, v18.4s
+	WORD $0x4e32cf45 // fmla v5.4s, v26.4s, v18.4s
+	WORD $0x4e33cf06 // fmla v6.4s, v24.4s, v19.4s
+	WORD $0x4e33cf47 // fmla v7.4s, v26.4s, v19.4s
+	WORD $0x4e34cf08 // fmla v8.4s, v24.4s, v20.4s
+	WORD $0x4e34cf49 // fmla v9.4s, v26.4s, v20.4s
+	WORD $0x4e35cf0a // fmla v10.4s, v24.4s, v21.4s
+	WORD $0x4e35cf4b // fmla v11.4s, v26.4s, v21.4s
+	WORD $0x4e36cf0c // fmla v12.4s, v24.4s, v22.4s
+	WORD $0x4e36cf4d // fmla v13.4s, v26.4s, v22.4s
+	WORD $0x4e2e1ef7 // and v23.16b, v23.16b, v14.16b
+	WORD $0x4e2e1f39 // and v25.16b, v25.16b, v14.16b
+	WORD $0x3dc00478 // ldr q24, [x3, #16]
+	WORD $0x4e38cee0 // fmla v0.4s, v23.4s, v24.4s
+	WORD $0x4e38cf21 // fmla v1.4s, v25.4s, v24.4s
+	WORD $0x3dc02478 // ldr q24, [x3, #144]
+	WORD $0x4e38cee2 // fmla v2.4s, v23.4s, v24.4s
+	WORD $0x4e38cf23 // fmla v3.4s, v25.4s, v24.4s
+	WORD $0x3dc04478 // ldr q24, [x3, #272]
+	WORD $0x4e38cee4 // fmla v4.4s, v23.4s, v24.4s
+	WORD $0x4e38cf25 // fmla v5.4s, v25.4s, v24.4s
+	WORD $0x3dc06478 // ldr q24, [x3, #400]
+	WORD $0x4e38cee6 // fmla v6.4s, v23.4s, v24.4s
+	WORD $0x4e38cf27 // fmla v7.4s, v25.4s, v24.4s
+	WORD $0x3dc08478 // ldr q24, [x3, #528]
+	WORD $0x4e38cee8 // fmla v8.4s, v23.4s, v24.4s
+	WORD $0x4e38cf29 // fmla v9.4s, v25.4s, v24.4s
+	WORD $0x3dc0a478 // ldr q24, [x3, #656]
+	WORD $0x4e38ceea // fmla v10.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2b // fmla v11.4s, v25.4s, v24.4s
+	WORD $0x3dc0c478 // ldr q24, [x3, #784]
+	WORD $0x4e38ceec // fmla v12.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2d // fmla v13.4s, v25.4s, v24.4s
+	WORD $0x3dc02457 // ldr q23, [x2, #144]
+	WORD $0x4f2456f8 // shl v24.4s, v23.4s, #4
+	WORD $0x6f2446f8 // sri v24.4s, v23.4s, #28
+	WORD $0x4e2f1f18 // and v24.16b, v24.16b, v15.16b
+	WORD $0x3dc014f7 // ldr q23, [x7, #80]
+	WORD $0x4e378718 // add v24.16b, v24.16b, v23.16b
+	WORD $0x3dc01459 // ldr q25, [x2, #80]
+	WORD $0x4e183b37 // zip1 v23.16b, v25.16b, v24.16b
+	WORD $0x4e187b39 // zip2 v25.16b, v25.16b, v24.16b
+	WORD $0x4f3056f8 // shl v24.4s, v23.4s, #16
+	WORD $0x4f30573a // shl v26.4s, v25.4s, #16
+	WORD $0x3dc0087b // ldr q27, [x3, #32]
+	WORD $0x4e3bcf00 // fmla v0.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf41 // fmla v1.4s, v26.4s, v27.4s
+	WORD $0x3dc0287b // ldr q27, [x3, #160]
+	WORD $0x4e3bcf02 // fmla v2.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf43 // fmla v3.4s, v26.4s, v27.4s
+	WORD $0x3dc0487b // ldr q27, [x3, #288]
+	WORD $0x4e3bcf04 // fmla v4.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf45 // fmla v5.4s, v26.4s, v27.4s
+	WORD $0x3dc0687b // ldr q27, [x3, #416]
+	WORD $0x4e3bcf06 // fmla v6.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf47 // fmla v7.4s, v26.4s, v27.4s
+	WORD $0x3dc0887b // ldr q27, [x3, #544]
+	WORD $0x4e3bcf08 // fmla v8.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf49 // fmla v9.4s, v26.4s, v27.4s
+	WORD $0x3dc0a87b // ldr q27, [x3, #672]
+	WORD $0x4e3bcf0a // fmla v10.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
+	WORD $0x3dc0c87b // ldr q27, [x3, #800]
+	WORD $0x4e3bcf0c // fmla v12.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf4d // fmla v13.4s, v26.4s, v27.4s
+	WORD $0x4e2e1ef7 // and v23.16b, v23.16b, v14.16b
+	WORD $0x4e2e1f39 // and v25.16b, v25.16b, v14.16b
+	WORD $0x3dc00c78 // ldr q24, [x3, #48]
+	WORD $0x4e38cee0 // fmla v0.4s, v23.4s, v24.4s
+	WORD $0x4e38cf21 // fmla v1.4s, v25.4s, v24.4s
+	WORD $0x3dc02c78 // ldr q24, [x3, #176]
+	WORD $0x4e38cee2 // fmla v2.4s, v23.4s, v24.4s
+	WORD $0x4e38cf23 // fmla v3.4s, v25.4s, v24.4s
+	WORD $0x3dc04c78 // ldr q24, [x3, #304]
+	WORD $0x4e38cee4 // fmla v4.4s, v23.4s, v24.4s
+	WORD $0x4e38cf25 // fmla v5.4s, v25.4s, v24.4s
+	WORD $0x3dc06c78 // ldr q24, [x3, #432]
+	WORD $0x4e38cee6 // fmla v6.4s, v23.4s, v24.4s
+	WORD $0x4e38cf27 // fmla v7.4s, v25.4s, v24.4s
+	WORD $0x3dc08c78 // ldr q24, [x3, #560]
+	WORD $0x4e38cee8 // fmla v8.4s, v23.4s, v24.4s
+	WORD $0x4e38cf29 // fmla v9.4s, v25.4s, v24.4s
+	WORD $0x3dc0ac78 // ldr q24, [x3, #688]
+	WORD $0x4e38ceea // fmla v10.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2b // fmla v11.4s, v25.4s, v24.4s
+	WORD $0x3dc0cc78 // ldr q24, [x3, #816]
+	WORD $0x4e38ceec // fmla v12.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2d // fmla v13.4s, v25.4s, v24.4s
+	WORD $0x3dc02857 // ldr q23, [x2, #160]
+	WORD $0x4f2456f8 // shl v24.4s, v23.4s, #4
+	WORD $0x6f2446f8 // sri v24.4s, v23.4s, #28
+	WORD $0x4e2f1f18 // and v24.16b, v24.16b, v15.16b
+	WORD $0x3dc018f7 // ldr q23, [x7, #96]
+	WORD $0x4e378718 // add v24.16b, v24.16b, v23.16b
+	WORD $0x3dc01859 // ldr q25, [x2, #96]
+	WORD $0x4e183b37 // zip1 v23.16b, v25.16b, v24.16b
+	WORD $0x4e187b39 // zip2 v25.16b, v25.16b, v24.16b
+	WORD $0x4f3056f8 // shl v24.4s, v23.4s, #16
+	WORD $0x4f30573a // shl v26.4s, v25.4s, #16
+	WORD $0x3dc0107b // ldr q27, [x3, #64]
+	WORD $0x4e3bcf00 // fmla v0.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf41 // fmla v1.4s, v26.4s, v27.4s
+	WORD $0x3dc0307b // ldr q27, [x3, #192]
+	WORD $0x4e3bcf02 // fmla v2.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf43 // fmla v3.4s, v26.4s, v27.4s
+	WORD $0x3dc0507b // ldr q27, [x3, #320]
+	WORD $0x4e3bcf04 // fmla v4.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf45 // fmla v5.4s, v26.4s, v27.4s
+	WORD $0x3dc0707b // ldr q27, [x3, #448]
+	WORD $0x4e3bcf06 // fmla v6.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf47 // fmla v7.4s, v26.4s, v27.4s
+	WORD $0x3dc0907b // ldr q27, [x3, #576]
+	WORD $0x4e3bcf08 // fmla v8.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf49 // fmla v9.4s, v26.4s, v27.4s
+	WORD $0x3dc0b07b // ldr q27, [x3, #704]
+	WORD $0x4e3bcf0a // fmla v10.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
+	WORD $0x3dc0d07b // ldr q27, [x3, #832]
+	WORD $0x4e3bcf0c // fmla v12.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf4d // fmla v13.4s, v26.4s, v27.4s
+	WORD $0x4e2e1ef7 // and v23.16b, v23.16b, v14.16b
+	WORD $0x4e2e1f39 // and v25.16b, v25.16b, v14.16b
+	WORD $0x3dc01478 // ldr q24, [x3, #80]
+	WORD $0x4e38cee0 // fmla v0.4s, v23.4s, v24.4s
+	WORD $0x4e38cf21 // fmla v1.4s, v25.4s, v24.4s
+	WORD $0x3dc03478 // ldr q24, [x3, #208]
+	WORD $0x4e38cee2 // fmla v2.4s, v23.4s, v24.4s
+	WORD $0x4e38cf23 // fmla v3.4s, v25.4s, v24.4s
+	WORD $0x3dc05478 // ldr q24, [x3, #336]
+	WORD $0x4e38cee4 // fmla v4.4s, v23.4s, v24.4s
+	WORD $0x4e38cf25 // fmla v5.4s, v25.4s, v24.4s
+	WORD $0x3dc07478 // ldr q24, [x3, #464]
+	WORD $0x4e38cee6 // fmla v6.4s, v23.4s, v24.4s
+	WORD $0x4e38cf27 // fmla v7.4s, v25.4s, v24.4s
+	WORD $0x3dc09478 // ldr q24, [x3, #592]
+	WORD $0x4e38cee8 // fmla v8.4s, v23.4s, v24.4s
+	WORD $0x4e38cf29 // fmla v9.4s, v25.4s, v24.4s
+	WORD $0x3dc0b478 // ldr q24, [x3, #720]
+	WORD $0x4e38ceea // fmla v10.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2b // fmla v11.4s, v25.4s, v24.4s
+	WORD $0x3dc0d478 // ldr q24, [x3, #848]
+	WORD $0x4e38ceec // fmla v12.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2d // fmla v13.4s, v25.4s, v24.4s
+	WORD $0x3dc02c57 // ldr q23, [x2, #176]
+	WORD $0x4f2456f8 // shl v24.4s, v23.4s, #4
+	WORD $0x6f2446f8 // sri v24.4s, v23.4s, #28
+	WORD $0x4e2f1f18 // and v24.16b, v24.16b, v15.16b
+	WORD $0x3dc01cf7 // ldr q23, [x7, #112]
+	WORD $0x4e378718 // add v24.16b, v24.16b, v23.16b
+	WORD $0x3dc01c59 // ldr q25, [x2, #112]
+	WORD $0x4e183b37 // zip1 v23.16b, v25.16b, v24.16b
+	WORD $0x4e187b39 // zip2 v25.16b, v25.16b, v24.16b
+	WORD $0x4f3056f8 // shl v24.4s, v23.4s, #16
+	WORD $0x4f30573a // shl v26.4s, v25.4s, #16
+	WORD $0x3dc0187b // ldr q27, [x3, #96]
+	WORD $0x4e3bcf00 // fmla v0.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf41 // fmla v1.4s, v26.4s, v27.4s
+	WORD $0x3dc0387b // ldr q27, [x3, #224]
+	WORD $0x4e3bcf02 // fmla v2.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf43 // fmla v3.4s, v26.4s, v27.4s
+	WORD $0x3dc0587b // ldr q27, [x3, #352]
+	WORD $0x4e3bcf04 // fmla v4.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf45 // fmla v5.4s, v26.4s, v27.4s
+	WORD $0x3dc0787b // ldr q27, [x3, #480]
+	WORD $0x4e3bcf06 // fmla v6.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf47 // fmla v7.4s, v26.4s, v27.4s
+	WORD $0x3dc0987b // ldr q27, [x3, #608]
+	WORD $0x4e3bcf08 // fmla v8.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf49 // fmla v9.4s, v26.4s, v27.4s
+	WORD $0x3dc0b87b // ldr q27, [x3, #736]
+	WORD $0x4e3bcf0a // fmla v10.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
+	WORD $0x3dc0d87b // ldr q27, [x3, #864]
+	WORD $0x4e3bcf0c // fmla v12.4s, v24.4s, v27.4s
+	WORD $0x4e3bcf4d // fmla v13.4s, v26.4s, v27.4s
+	WORD $0x4e2e1ef7 // and v23.16b, v23.16b, v14.16b
+	WORD $0x4e2e1f39 // and v25.16b, v25.16b, v14.16b
+	WORD $0x3dc01c78 // ldr q24, [x3, #112]
+	WORD $0x4e38cee0 // fmla v0.4s, v23.4s, v24.4s
+	WORD $0x4e38cf21 // fmla v1.4s, v25.4s, v24.4s
+	WORD $0x3dc03c78 // ldr q24, [x3, #240]
+	WORD $0x4e38cee2 // fmla v2.4s, v23.4s, v24.4s
+	WORD $0x4e38cf23 // fmla v3.4s, v25.4s, v24.4s
+	WORD $0x3dc05c78 // ldr q24, [x3, #368]
+	WORD $0x4e38cee4 // fmla v4.4s, v23.4s, v24.4s
+	WORD $0x4e38cf25 // fmla v5.4s, v25.4s, v24.4s
+	WORD $0x3dc07c78 // ldr q24, [x3, #496]
+	WORD $0x4e38cee6 // fmla v6.4s, v23.4s, v24.4s
+	WORD $0x4e38cf27 // fmla v7.4s, v25.4s, v24.4s
+	WORD $0x3dc09c78 // ldr q24, [x3, #624]
+	WORD $0x4e38cee8 // fmla v8.4s, v23.4s, v24.4s
+	WORD $0x4e38cf29 // fmla v9.4s, v25.4s, v24.4s
+	WORD $0x3dc0bc78 // ldr q24, [x3, #752]
+	WORD $0x4e38ceea // fmla v10.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2b // fmla v11.4s, v25.4s, v24.4s
+	WORD $0x3dc0dc78 // ldr q24, [x3, #880]
+	WORD $0x4e38ceec // fmla v12.4s, v23.4s, v24.4s
+	WORD $0x4e38cf2d // fmla v13.4s, v25.4s, v24.4s
+	ADD $192, R2
+	ADD $1, R10
+	ADD $896, R3
+	SUBS $1, R5
+	BGT loop7
+	WORD $0x6e21d400 // faddp v0.4s, v0.4s, v1.4s
+	WORD $0x6e23d442 // faddp v2.4s, v2.4s, v3.4s
+	WORD $0x6e25d484 // faddp v4.4s, v4.4s, v5.4s
+	WORD $0x6e27d4c6 // faddp v6.4s, v6.4s, v7.4s
+	WORD $0x6e29d508 // faddp v8.4s, v8.4s, v9.4s
+	WORD $0x6e2bd54a // faddp v10.4s, v10.4s, v11.4s
+	WORD $0x6e2dd58c // faddp v12.4s, v12.4s, v13.4s
+	MOVD out-328(SP), R5
+	MOVD $saved0-384(SP), R24
+	WORD $0x3dc00301 // ldr q1, [x24, #0]
+	WORD $0x6e20d421 // faddp v1.4s, v1.4s, v0.4s
+	WORD $0x3dc000b0 // ldr q16, [x5, #0]
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	WORD $0x3d8000a1 // str q1, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD $saved1-400(SP), R24
+	WORD $0x3dc00303 // ldr q3, [x24, #0]
+	WORD $0x6e22d463 // faddp v3.4s, v3.4s, v2.4s
+	WORD $0x3dc000b0 // ldr q16, [x5, #0]
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	WORD $0x3d8000a3 // str q3, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD $saved2-416(SP), R24
+	WORD $0x3dc00305 // ldr q5, [x24, #0]
+	WORD $0x6e24d4a5 // faddp v5.4s, v5.4s, v4.4s
+	WORD $0x3dc000b0 // ldr q16, [x5, #0]
+	WORD $0x4e30d4a5 // fadd v5.4s, v5.4s, v16.4s
+	WORD $0x3d8000a5 // str q5, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD $saved3-432(SP), R24
+	WORD $0x3dc00307 // ldr q7, [x24, #0]
+	WORD $0x6e26d4e7 // faddp v7.4s, v7.4s, v6.4s
+	WORD $0x3dc000b0 // ldr q16, [x5, #0]
+	WORD $0x4e30d4e7 // fadd v7.4s, v7.4s, v16.4s
+	WORD $0x3d8000a7 // str q7, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD $saved4-448(SP), R24
+	WORD $0x3dc00309 // ldr q9, [x24, #0]
+	WORD $0x6e28d529 // faddp v9.4s, v9.4s, v8.4s
+	WORD $0x3dc000b0 // ldr q16, [x5, #0]
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	WORD $0x3d8000a9 // str q9, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD $saved5-464(SP), R24
+	WORD $0x3dc0030b // ldr q11, [x24, #0]
+	WORD $0x6e2ad56b // faddp v11.4s, v11.4s, v10.4s
+	WORD $0x3dc000b0 // ldr q16, [x5, #0]
+	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	WORD $0x3d8000ab // str q11, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD $saved6-480(SP), R24
+	WORD $0x3dc0030d // ldr q13, [x24, #0]
+	WORD $0x6e2cd5ad // faddp v13.4s, v13.4s, v12.4s
+	WORD $0x3dc000b0 // ldr q16, [x5, #0]
+	WORD $0x4e30d5ad // fadd v13.4s, v13.4s, v16.4s
+	WORD $0x3d8000ad // str q13, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD out-328(SP), R11
+	ADD $16, R11
+	MOVD R11, out-328(SP)
+	MOVD ahead-336(SP), R11
+	MOVD Product_AheadTile(R1), R24
+	ADD R24, R11
+	MOVD R11, ahead-336(SP)
+	MOVD w-352(SP), R11
+	MOVD Product_TileStride(R1), R24
+	ADD R24, R11
+	MOVD R11, w-352(SP)
+	MOVD side-360(SP), R11
+	MOVD Product_SideTileStride(R1), R24
+	ADD R24, R11
+	MOVD R11, side-360(SP)
+	MOVD tiles-368(SP), R11
+	ADD $-1, R11
+	MOVD R11, tiles-368(SP)
+	MOVD tiles-368(SP), R2
+	CMP $0, R2
+	BNE tile1
+	B done10
+
+patch4:
+	MOVD $128(R6), R7
+	WORD $0x3dc000d0 // ldr q16, [x6, #0]
+	WORD $0x3d8000f0 // str q16, [x7, #0]
+	WORD $0x3dc004d0 // ldr q16, [x6, #16]
+	WORD $0x3d8004f0 // str q16, [x7, #16]
+	WORD $0x3dc008d0 // ldr q16, [x6, #32]
+	WORD $0x3d8008f0 // str q16, [x7, #32]
+	WORD $0x3dc00cd0 // ldr q16, [x6, #48]
+	WORD $0x3d800cf0 // str q16, [x7, #48]
+	WORD $0x3dc010d0 // ldr q16, [x6, #64]
+	WORD $0x3d8010f0 // str q16, [x7, #64]
+	WORD $0x3dc014d0 // ldr q16, [x6, #80]
+	WORD $0x3d8014f0 // str q16, [x7, #80]
+	WORD $0x3dc018d0 // ldr q16, [x6, #96]
+	WORD $0x3d8018f0 // str q16, [x7, #96]
+	WORD $0x3dc01cd0 // ldr q16, [x6, #112]
+	WORD $0x3d801cf0 // str q16, [x7, #112]
+
+again11:
+	MOVBU 1(R8), R11
+	MOVBU 0(R8), R9
+	MOVB R9, (R7)(R11)
+	ADD $4, R8
+	MOVHU 2(R8), R9
+	CMP R10, R9
+	BEQ again11
+	B patched5
+
+patch8:
+	MOVD $128(R6), R7
+	WORD $0x3dc000d0 // ldr q16, [x6, #0]
+	WORD $0x3d8000f0 // str q16, [x7, #0]
+	WORD $0x3dc004d0 // ldr q16, [x6, #16]
+	WORD $0x3d8004f0 // str q16, [x7, #16]
+	WORD $0x3dc008d0 // ldr q16, [x6, #32]
+	WORD $0x3d8008f0 // str q16, [x7, #32]
+	WORD $0x3dc00cd0 // ldr q16, [x6, #48]
+	WORD $0x3d800cf0 // str q16, [x7, #48]
+	WORD $0x3dc010d0 // ldr q16, [x6, #64]
+	WORD $0x3d8010f0 // str q16, [x7, #64]
+	WORD $0x3dc014d0 // ldr q16, [x6, #80]
+	WORD $0x3d8014f0 // str q16, [x7, #80]
+	WORD $0x3dc018d0 // ldr q16, [x6, #96]
+	WORD $0x3d8018f0 // str q16, [x7, #96]
+	WORD $0x3dc01cd0 // ldr q16, [x6, #112]
+	WORD $0x3d801cf0 // str q16, [x7, #112]
+
+again12:
+	MOVBU 1(R8), R11
+	MOVBU 0(R8), R9
+	MOVB R9, (R7)(R11)
+	ADD $4, R8
+	MOVHU 2(R8), R9
+	CMP R10, R9
+	BEQ again12
+	B patched9
+
+done10:
+	RET
+
+TEXT ·neonDotPackedx8(SB), 0, $496-8
+	MOVD $constants<>(SB), R25
+	MOVD p+0(FP), R1
+	WORD $0x3dc00330 // ldr q16, [x25, #0]
+	WORD $0x3dc00b31 // ldr q17, [x25, #32]
+	MOVD $bases-320(SP), R6
+	ADD $63, R6
+	LSR $6, R6
+	LSL $6, R6
+	MOVD Product_Out(R1), R11
+	MOVD R11, out-328(SP)
+	MOVD Product_Ahead(R1), R11
+	MOVD R11, ahead-336(SP)
+	MOVD ahead-336(SP), R11
+	MOVD Product_W(R1), R24
+	ADD R24, R11
+	MOVD R11, ahead-336(SP)
+	MOVD Product_AheadStep(R1), R5
+	LSR $1, R5
+	MOVD R5, halfstep-344(SP)
+	MOVD Product_W(R1), R11
+	MOVD R11, w-352(SP)
+	MOVD Product_Side(R1), R11
+	MOVD R11, side-360(SP)
+	MOVD Product_Tiles(R1), R11
+	MOVD R11, tiles-368(SP)
+
+tile1:
+	MOVD w-352(SP), R2
+	MOVD side-360(SP), R8
+	WORD $0xbd400112 // ldr s18, [x8, #0]
+	WORD $0x3dc00f34 // ldr q20, [x25, #48]
+	WORD $0x4e140253 // tbl v19.16b, {v18.16b}, v20.16b
+	WORD $0x3d8000d3 // str q19, [x6, #0]
+	WORD $0x3d8004d3 // str q19, [x6, #16]
+	WORD $0x3d8008d3 // str q19, [x6, #32]
+	WORD $0x3d800cd3 // str q19, [x6, #48]
+	WORD $0x3dc01334 // ldr q20, [x25, #64]
+	WORD $0x4e140253 // tbl v19.16b, {v18.16b}, v20.16b
+	WORD $0x3d8010d3 // str q19, [x6, #64]
+	WORD $0x3d8014d3 // str q19, [x6, #80]
+	WORD $0x3d8018d3 // str q19, [x6, #96]
+	WORD $0x3d801cd3 // str q19, [x6, #112]
+	MOVD side-360(SP), R8
+	MOVWU 4(R8), R8
+	LSL $2, R8
+	MOVD Product_Exceptions(R1), R24
+	ADD R24, R8
+	WORD $0xf9804100 // prfm pldl1keep, [x8, #128]
+	ADD $-4, R8
+	MOVD Product_FirstStep(R1), R10
+
+seek2:
+	ADD $4, R8
+	MOVHU 2(R8), R9
+	CMP R10, R9
+	BLT seek2
+	MOVD ahead-336(SP), R4
+	MOVD Product_X(R1), R3
+	MOVD Product_Steps(R1), R5
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+
+loop3:
+	WORD $0xf9800082 // prfm pldl2keep, [x4, #0]
+	WORD $0xf9802082 // prfm pldl2keep, [x4, #64]
+	MOVD halfstep-344(SP), R24
+	ADD R24, R4
+	MOVD $0(R6), R7
+	CMP R10, R9
+	BEQ patch4
+
+patched5:
+	WORD $0x3dc00072 // ldr q18, [x3, #0]
+	WORD $0x3dc02073 // ldr q19, [x3, #128]
+	WORD $0x3dc04074 // ldr q20, [x3, #256]
+	WORD $0x3dc06075 // ldr q21, [x3, #384]
+	WORD $0x3dc08076 // ldr q22, [x3, #512]
+	WORD $0x3dc0a077 // ldr q23, [x3, #640]
+	WORD $0x3dc0c078 // ldr q24, [x3, #768]
+	WORD $0x3dc0e079 // ldr q25, [x3, #896]
+	WORD $0x3dc0205a // ldr q26, [x2, #128]
+	WORD $0x4e311f5b // and v27.16b, v26.16b, v17.16b
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x4e3a877b // add v27.16b, v27.16b, v26.16b
+	WORD $0x3dc0005c // ldr q28, [x2, #0]
+	WORD $0x4e1b3b9a // zip1 v26.16b, v28.16b, v27.16b
+	WORD $0x4e1b7b9c // zip2 v28.16b, v28.16b, v27.16b
+	WORD $0x4f30575b // shl v27.4s, v26.4s, #16
+	WORD $0x4f30579d // shl v29.4s, v28.4s, #16
+	WORD $0x4e32cf60 // fmla v0.4s, v27.4s, v18.4s
+	WORD $0x4e32cfa1 // fmla v1.4s, v29.4s, v18.4s
+	WORD $0x4e33cf62 // fmla v2.4s, v27.4s, v19.4s
+	WORD $0x4e33cfa3 // fmla v3.4s, v29.4s, v19.4s
+	WORD $0x4e34cf64 // fmla v4.4s, v27.4s, v20.4s
+	WORD $0x4e34cfa5 // fmla v5.4s, v29.4s, v20.4s
+	WORD $0x4e35cf66 // fmla v6.4s, v27.4s, v21.4s
+	WORD $0x4e35cfa7 // fmla v7.4s, v29.4s, v21.4s
+	WORD $0x4e36cf68 // fmla v8.4s, v27.4s, v22.4s
+	WORD $0x4e36cfa9 // fmla v9.4s, v29.4s, v22.4s
+	WORD $0x4e37cf6a // fmla v10.4s, v27.4s, v23.4s
+	WORD $0x4e37cfab // fmla v11.4s, v29.4s, v23.4s
+	WORD $0x4e38cf6c // fmla v12.4s, v27.4s, v24.4s
+	WORD $0x4e38cfad // fmla v13.4s, v29.4s, v24.4s
+	WORD $0x4e39cf6e // fmla v14.4s, v27.4s, v25.4s
+	WORD $0x4e39cfaf // fmla v15.4s, v29.4s, v25.4s
+	WORD $0x4e301f5a // and v26.16b, v26.16b, v16.16b
+	WORD $0x4e301f9c // and v28.16b, v28.16b, v16.16b
+	WORD $0x3dc0047b // ldr q27, [x3, #16]
+	WORD $0x4e3bcf40 // fmla v0.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf81 // fmla v1.4s, v28.4s, v27.4s
+	WORD $0x3dc0247b // ldr q27, [x3, #144]
+	WORD $0x4e3bcf42 // fmla v2.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf83 // fmla v3.4s, v28.4s, v27.4s
+	WORD $0x3dc0447b // ldr q27, [x3, #272]
+	WORD $0x4e3bcf44 // fmla v4.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf85 // fmla v5.4s, v28.4s, v27.4s
+	WORD $0x3dc0647b // ldr q27, [x3, #400]
+	WORD $0x4e3bcf46 // fmla v6.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf87 // fmla v7.4s, v28.4s, v27.4s
+	WORD $0x3dc0847b // ldr q27, [x3, #528]
+	WORD $0x4e3bcf48 // fmla v8.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf89 // fmla v9.4s, v28.4s, v27.4s
+	WORD $0x3dc0a47b // ldr q27, [x3, #656]
+	WORD $0x4e3bcf4a // fmla v10.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8b // fmla v11.4s, v28.4s, v27.4s
+	WORD $0x3dc0c47b // ldr q27, [x3, #784]
+	WORD $0x4e3bcf4c // fmla v12.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8d // fmla v13.4s, v28.4s, v27.4s
+	WORD $0x3dc0e47b // ldr q27, [x3, #912]
+	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8f // fmla v15.4s, v28.4s, v27.4s
+	WORD $0x3dc0245a // ldr q26, [x2, #144]
+	WORD $0x4e311f5b // and v27.16b, v26.16b, v17.16b
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
+	WORD $0x4e3a877b // add v27.16b, v27.16b, v26.16b
+	WORD $0x3dc0045c // ldr q28, [x2, #16]
+	WORD $0x4e1b3b9a // zip1 v26.16b, v28.16b, v27.16b
+	WORD $0x4e1b7b9c // zip2 v28.16b, v28.16b, v27.16b
+	WORD $0x4f30575b // shl v27.4s, v26.4s, #16
+	WORD $0x4f30579d // shl v29.4s, v28.4s, #16
+	WORD $0x3dc0087e // ldr q30, [x3, #32]
+	WORD $0x4e3ecf60 // fmla v0.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa1 // fmla v1.4s, v29.4s, v30.4s
+	WORD $0x3dc0287e // ldr q30, [x3, #160]
+	WORD $0x4e3ecf62 // fmla v2.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa3 // fmla v3.4s, v29.4s, v30.4s
+	WORD $0x3dc0487e // ldr q30, [x3, #288]
+	WORD $0x4e3ecf64 // fmla v4.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa5 // fmla v5.4s, v29.4s, v30.4s
+	WORD $0x3dc0687e // ldr q30, [x3, #416]
+	WORD $0x4e3ecf66 // fmla v6.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa7 // fmla v7.4s, v29.4s, v30.4s
+	WORD $0x3dc0887e // ldr q30, [x3, #544]
+	WORD $0x4e3ecf68 // fmla v8.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa9 // fmla v9.4s, v29.4s, v30.4s
+	WORD $0x3dc0a87e // ldr q30, [x3, #672]
+	WORD $0x4e3ecf6a // fmla v10.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfab // fmla v11.4s, v29.4s, v30.4s
+	WORD $0x3dc0c87e // ldr q30, [x3, #800]
+	WORD $0x4e3ecf6c // fmla v12.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfad // fmla v13.4s, v29.4s, v30.4s
+	WORD $0x3dc0e87e // ldr q30, [x3, #928]
+	WORD $0x4e3ecf6e // fmla v14.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfaf // fmla v15.4s, v29.4s, v30.4s
+	WORD $0x4e301f5a // and v26.16b, v26.16b, v16.16b
+	WORD $0x4e301f9c // and v28.16b, v28.16b, v16.16b
+	WORD $0x3dc00c7b // ldr q27, [x3, #48]
+	WORD $0x4e3bcf40 // fmla v0.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf81 // fmla v1.4s, v28.4s, v27.4s
+	WORD $0x3dc02c7b // ldr q27, [x3, #176]
+	WORD $0x4e3bcf42 // fmla v2.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf83 // fmla v3.4s, v28.4s, v27.4s
+	WORD $0x3dc04c7b // ldr q27, [x3, #304]
+	WORD $0x4e3bcf44 // fmla v4.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf85 // fmla v5.4s, v28.4s, v27.4s
+	WORD $0x3dc06c7b // ldr q27, [x3, #432]
+	WORD $0x4e3bcf46 // fmla v6.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf87 // fmla v7.4s, v28.4s, v27.4s
+	WORD $0x3dc08c7b // ldr q27, [x3, #560]
+	WORD $0x4e3bcf48 // fmla v8.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf89 // fmla v9.4s, v28.4s, v27.4s
+	WORD $0x3dc0ac7b // ldr q27, [x3, #688]
+	WORD $0x4e3bcf4a // fmla v10.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8b // fmla v11.4s, v28.4s, v27.4s
+	WORD $0x3dc0cc7b // ldr q27, [x3, #816]
+	WORD $0x4e3bcf4c // fmla v12.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8d // fmla v13.4s, v28.4s, v27.4s
+	WORD $0x3dc0ec7b // ldr q27, [x3, #944]
+	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8f // fmla v15.4s, v28.4s, v27.4s
+	WORD $0x3dc0285a // ldr q26, [x2, #160]
+	WORD $0x4e311f5b // and v27.16b, v26.16b, v17.16b
+	WORD $0x3dc008fa // ldr q26, [x7, #32]
+	WORD $0x4e3a877b // add v27.16b, v27.16b, v26.16b
+	WORD $0x3dc0085c // ldr q28, [x2, #32]
+	WORD $0x4e1b3b9a // zip1 v26.16b, v28.16b, v27.16b
+	WORD $0x4e1b7b9c // zip2 v28.16b, v28.16b, v27.16b
+	WORD $0x4f30575b // shl v27.4s, v26.4s, #16
+	WORD $0x4f30579d // shl v29.4s, v28.4s, #16
+	WORD $0x3dc0107e // ldr q30, [x3, #64]
+	WORD $0x4e3ecf60 // fmla v0.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa1 // fmla v1.4s, v29.4s, v30.4s
+	WORD $0x3dc0307e // ldr q30, [x3, #192]
+	WORD $0x4e3ecf62 // fmla v2.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa3 // fmla v3.4s, v29.4s, v30.4s
+	WORD $0x3dc0507e // ldr q30, [x3, #320]
+	WORD $0x4e3ecf64 // fmla v4.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa5 // fmla v5.4s, v29.4s, v30.4s
+	WORD $0x3dc0707e // ldr q30, [x3, #448]
+	WORD $0x4e3ecf66 // fmla v6.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa7 // fmla v7.4s, v29.4s, v30.4s
+	WORD $0x3dc0907e // ldr q30, [x3, #576]
+	WORD $0x4e3ecf68 // fmla v8.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa9 // fmla v9.4s, v29.4s, v30.4s
+	WORD $0x3dc0b07e // ldr q30, [x3, #704]
+	WORD $0x4e3ecf6a // fmla v10.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfab // fmla v11.4s, v29.4s, v30.4s
+	WORD $0x3dc0d07e // ldr q30, [x3, #832]
+	WORD $0x4e3ecf6c // fmla v12.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfad // fmla v13.4s, v29.4s, v30.4s
+	WORD $0x3dc0f07e // ldr q30, [x3, #960]
+	WORD $0x4e3ecf6e // fmla v14.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfaf // fmla v15.4s, v29.4s, v30.4s
+	WORD $0x4e301f5a // and v26.16b, v26.16b, v16.16b
+	WORD $0x4e301f9c // and v28.16b, v28.16b, v16.16b
+	WORD $0x3dc0147b // ldr q27, [x3, #80]
+	WORD $0x4e3bcf40 // fmla v0.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf81 // fmla v1.4s, v28.4s, v27.4s
+	WORD $0x3dc0347b // ldr q27, [x3, #208]
+	WORD $0x4e3bcf42 // fmla v2.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf83 // fmla v3.4s, v28.4s, v27.4s
+	WORD $0x3dc0547b // ldr q27, [x3, #336]
+	WORD $0x4e3bcf44 // fmla v4.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf85 // fmla v5.4s, v28.4s, v27.4s
+	WORD $0x3dc0747b // ldr q27, [x3, #464]
+	WORD $0x4e3bcf46 // fmla v6.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf87 // fmla v7.4s, v28.4s, v27.4s
+	WORD $0x3dc0947b // ldr q27, [x3, #592]
+	WORD $0x4e3bcf48 // fmla v8.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf89 // fmla v9.4s, v28.4s, v27.4s
+	WORD $0x3dc0b47b // ldr q27, [x3, #720]
+	WORD $0x4e3bcf4a // fmla v10.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8b // fmla v11.4s, v28.4s, v27.4s
+	WORD $0x3dc0d47b // ldr q27, [x3, #848]
+	WORD $0x4e3bcf4c // fmla v12.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8d // fmla v13.4s, v28.4s, v27.4s
+	WORD $0x3dc0f47b // ldr q27, [x3, #976]
+	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8f // fmla v15.4s, v28.4s, v27.4s
+	WORD $0x3dc02c5a // ldr q26, [x2, #176]
+	WORD $0x4e311f5b // and v27.16b, v26.16b, v17.16b
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
+	WORD $0x4e3a877b // add v27.16b, v27.16b, v26.16b
+	WORD $0x3dc00c5c // ldr q28, [x2, #48]
+	WORD $0x4e1b3b9a // zip1 v26.16b, v28.16b, v27.16b
+	WORD $0x4e1b7b9c // zip2 v28.16b, v28.16b, v27.16b
+	WORD $0x4f30575b // shl v27.4s, v26.4s, #16
+	WORD $0x4f30579d // shl v29.4s, v28.4s, #16
+	WORD $0x3dc0187e // ldr q30, [x3, #96]
+	WORD $0x4e3ecf60 // fmla v0.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa1 // fmla v1.4s, v29.4s, v30.4s
+	WORD $0x3dc0387e // ldr q30, [x3, #224]
+	WORD $0x4e3ecf62 // fmla v2.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa3 // fmla v3.4s, v29.4s, v30.4s
+	WORD $0x3dc0587e // ldr q30, [x3, #352]
+	WORD $0x4e3ecf64 // fmla v4.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa5 // fmla v5.4s, v29.4s, v30.4s
+	WORD $0x3dc0787e // ldr q30, [x3, #480]
+	WORD $0x4e3ecf66 // fmla v6.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa7 // fmla v7.4s, v29.4s, v30.4s
+	WORD $0x3dc0987e // ldr q30, [x3, #608]
+	WORD $0x4e3ecf68 // fmla v8.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa9 // fmla v9.4s, v29.4s, v30.4s
+	WORD $0x3dc0b87e // ldr q30, [x3, #736]
+	WORD $0x4e3ecf6a // fmla v10.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfab // fmla v11.4s, v29.4s, v30.4s
+	WORD $0x3dc0d87e // ldr q30, [x3, #864]
+	WORD $0x4e3ecf6c // fmla v12.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfad // fmla v13.4s, v29.4s, v30.4s
+	WORD $0x3dc0f87e // ldr q30, [x3, #992]
+	WORD $0x4e3ecf6e // fmla v14.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfaf // fmla v15.4s, v29.4s, v30.4s
+	WORD $0x4e301f5a // and v26.16b, v26.16b, v16.16b
+	WORD $0x4e301f9c // and v28.16b, v28.16b, v16.16b
+	WORD $0x3dc01c7b // ldr q27, [x3, #112]
+	WORD $0x4e3bcf40 // fmla v0.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf81 // fmla v1.4s, v28.4s, v27.4s
+	WORD $0x3dc03c7b // ldr q27, [x3, #240]
+	WORD $0x4e3bcf42 // fmla v2.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf83 // fmla v3.4s, v28.4s, v27.4s
+	WORD $0x3dc05c7b // ldr q27, [x3, #368]
+	WORD $0x4e3bcf44 // fmla v4.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf85 // fmla v5.4s, v28.4s, v27.4s
+	WORD $0x3dc07c7b // ldr q27, [x3, #496]
+	WORD $0x4e3bcf46 // fmla v6.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf87 // fmla v7.4s, v28.4s, v27.4s
+	WORD $0x3dc09c7b // ldr q27, [x3, #624]
+	WORD $0x4e3bcf48 // fmla v8.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf89 // fmla v9.4s, v28.4s, v27.4s
+	WORD $0x3dc0bc7b // ldr q27, [x3, #752]
+	WORD $0x4e3bcf4a // fmla v10.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8b // fmla v11.4s, v28.4s, v27.4s
+	WORD $0x3dc0dc7b // ldr q27, [x3, #880]
+	WORD $0x4e3bcf4c // fmla v12.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8d // fmla v13.4s, v28.4s, v27.4s
+	WORD $0x3dc0fc7b // ldr q27, [x3, #1008]
+	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8f // fmla v15.4s, v28.4s, v27.4s
+	ADD $192, R2
+	ADD $1, R10
+	ADD $1024, R3
+	SUBS $1, R5
+	BGT loop3
+	WORD $0x6e21d400 // faddp v0.4s, v0.4s, v1.4s
+	WORD $0x6e23d442 // faddp v2.4s, v2.4s, v3.4s
+	WORD $0x6e25d484 // faddp v4.4s, v4.4s, v5.4s
+	WORD $0x6e27d4c6 // faddp v6.4s, v6.4s, v7.4s
+	WORD $0x6e29d508 // faddp v8.4s, v8.4s, v9.4s
+	WORD $0x6e2bd54a // faddp v10.4s, v10.4s, v11.4s
+	WORD $0x6e2dd58c // faddp v12.4s, v12.4s, v13.4s
+	WORD $0x6e2fd5ce // faddp v14.4s, v14.4s, v15.4s
+	MOVD $saved0-384(SP), R24
+	WORD $0x3d800300 // str q0, [x24, #0]
+	MOVD $saved1-400(SP), R24
+	WORD $0x3d800302 // str q2, [x24, #0]
+	MOVD $saved2-416(SP), R24
+	WORD $0x3d800304 // str q4, [x24, #0]
+	MOVD $saved3-432(SP), R24
+	WORD $0x3d800306 // str q6, [x24, #0]
+	MOVD $saved4-448(SP), R24
+	WORD $0x3d800308 // str q8, [x24, #0]
+	MOVD $saved5-464(SP), R24
+	WORD $0x3d80030a // str q10, [x24, #0]
+	MOVD $saved6-480(SP), R24
+	WORD $0x3d80030c // str q12, [x24, #0]
+	MOVD $saved7-496(SP), R24
+	WORD $0x3d80030e // str q14, [x24, #0]
+	MOVD w-352(SP), R2
+	MOVD side-360(SP), R8
+	MOVWU 4(R8), R8
+	LSL $2, R8
+	MOVD Product_Exceptions(R1), R24
+	ADD R24, R8
+	WORD $0xf9804100 // prfm pldl1keep, [x8, #128]
+	ADD $-4, R8
+	MOVD Product_FirstStep(R1), R10
+
+seek6:
+	ADD $4, R8
+	MOVHU 2(R8), R9
+	CMP R10, R9
+	BLT seek6
+	MOVD Product_X(R1), R3
+	MOVD Product_Steps(R1), R5
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+
+loop7:
+	WORD $0xf9800082 // prfm pldl2keep, [x4, #0]
+	WORD $0xf9802082 // prfm pldl2keep, [x4, #64]
+	MOVD halfstep-344(SP), R24
+	ADD R24, R4
+	MOVD $0(R6), R7
+	CMP R10, R9
+	BEQ patch8
+
+patched9:
+	WORD $0x3dc00072 // ldr q18, [x3, #0]
+	WORD $0x3dc02073 // ldr q19, [x3, #128]
+	WORD $0x3dc04074 // ldr q20, [x3, #256]
+	WORD $0x3dc06075 // ldr q21, [x3, #384]
+	WORD $0x3dc08076 // ldr q22, [x3, #512]
+	WORD $0x3dc0a077 // ldr q23, [x3, #640]
+	WORD $0x3dc0c078 // ldr q24, [x3, #768]
+	WORD $0x3dc0e079 // ldr q25, [x3, #896]
+	WORD $0x3dc0205a // ldr q26, [x2, #128]
+	WORD $0x4f24575b // shl v27.4s, v26.4s, #4
+	WORD $0x6f24475b // sri v27.4s, v26.4s, #28
+	WORD $0x4e311f7b // and v27.16b, v27.16b, v17.16b
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
+	WORD $0x4e3a877b // add v27.16b, v27.16b, v26.16b
+	WORD $0x3dc0105c // ldr q28, [x2, #64]
+	WORD $0x4e1b3b9a // zip1 v26.16b, v28.16b, v27.16b
+	WORD $0x4e1b7b9c // zip2 v28.16b, v28.16b, v27.16b
+	WORD $0x4f30575b // shl v27.4s, v26.4s, #16
+	WORD $0x4f30579d // shl v29.4s, v28.4s, #16
+	WORD $0x4e32cf60 // fmla v0.4s, v27.4s, v18.4s
+	WORD $0x4e32cfa1 // fmla v1.4s, v29.4s, v18.4s
+	WORD $0x4e33cf62 // fmla v2.4s, v27.4s, v19.4s
+	WORD $0x4e33cfa3 // fmla v3.4s, v29.4s, v19.4s
+	WORD $0x4e34cf64 // fmla v4.4s, v27.4s, v20.4s
+	WORD $0x4e34cfa5 // fmla v5.4s, v29.4s, v20.4s
+	WORD $0x4e35cf66 // fmla v6.4s, v27.4s, v21.4s
+	WORD $0x4e35cfa7 // fmla v7.4s, v29.4s, v21.4s
+	WORD $0x4e36cf68 // fmla v8.4s, v27.4s, v22.4s
+	WORD $0x4e36cfa9 // fmla v9.4s, v29.4s, v22.4s
+	WORD $0x4e37cf6a // fmla v10.4s, v27.4s, v23.4s
+	WORD $0x4e37cfab // fmla v11.4s, v29.4s, v23.4s
+	WORD $0x4e38cf6c // fmla v12.4s, v27.4s, v24.4s
+	WORD $0x4e38cfad // fmla v13.4s, v29.4s, v24.4s
+	WORD $0x4e39cf6e // fmla v14.4s, v27.4s, v25.4s
+	WORD $0x4e39cfaf // fmla v15.4s, v29.4s, v25.4s
+	WORD $0x4e301f5a // and v26.16b, v26.16b, v16.16b
+	WORD $0x4e301f9c // and v28.16b, v28.16b, v16.16b
+	WORD $0x3dc0047b // ldr q27, [x3, #16]
+	WORD $0x4e3bcf40 // fmla v0.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf81 // fmla v1.4s, v28.4s, v27.4s
+	WORD $0x3dc0247b // ldr q27, [x3, #144]
+	WORD $0x4e3bcf42 // fmla v2.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf83 // fmla v3.4s, v28.4s, v27.4s
+	WORD $0x3dc0447b // ldr q27, [x3, #272]
+	WORD $0x4e3bcf44 // fmla v4.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf85 // fmla v5.4s, v28.4s, v27.4s
+	WORD $0x3dc0647b // ldr q27, [x3, #400]
+	WORD $0x4e3bcf46 // fmla v6.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf87 // fmla v7.4s, v28.4s, v27.4s
+	WORD $0x3dc0847b // ldr q27, [x3, #528]
+	WORD $0x4e3bcf48 // fmla v8.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf89 // fmla v9.4s, v28.4s, v27.4s
+	WORD $0x3dc0a47b // ldr q27, [x3, #656]
+	WORD $0x4e3bcf4a // fmla v10.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8b // fmla v11.4s, v28.4s, v27.4s
+	WORD $0x3dc0c47b // ldr q27, [x3, #784]
+	WORD $0x4e3bcf4c // fmla v12.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8d // fmla v13.4s, v28.4s, v27.4s
+	WORD $0x3dc0e47b // ldr q27, [x3, #912]
+	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8f // fmla v15.4s, v28.4s, v27.4s
+	WORD $0x3dc0245a // ldr q26, [x2, #144]
+	WORD $0x4f24575b // shl v27.4s, v26.4s, #4
+	WORD $0x6f24475b // sri v27.4s, v26.4s, #28
+	WORD $0x4e311f7b // and v27.16b, v27.16b, v17.16b
+	WORD $0x3dc014fa // ldr q26, [x7, #80]
+	WORD $0x4e3a877b // add v27.16b, v27.16b, v26.16b
+	WORD $0x3dc0145c // ldr q28, [x2, #80]
+	WORD $0x4e1b3b9a // zip1 v26.16b, v28.16b, v27.16b
+	WORD $0x4e1b7b9c // zip2 v28.16b, v28.16b, v27.16b
+	WORD $0x4f30575b // shl v27.4s, v26.4s, #16
+	WORD $0x4f30579d // shl v29.4s, v28.4s, #16
+	WORD $0x3dc0087e // ldr q30, [x3, #32]
+	WORD $0x4e3ecf60 // fmla v0.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa1 // fmla v1.4s, v29.4s, v30.4s
+	WORD $0x3dc0287e // ldr q30, [x3, #160]
+	WORD $0x4e3ecf62 // fmla v2.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa3 // fmla v3.4s, v29.4s, v30.4s
+	WORD $0x3dc0487e // ldr q30, [x3, #288]
+	WORD $0x4e3ecf64 // fmla v4.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa5 // fmla v5.4s, v29.4s, v30.4s
+	WORD $0x3dc0687e // ldr q30, [x3, #416]
+	WORD $0x4e3ecf66 // fmla v6.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa7 // fmla v7.4s, v29.4s, v30.4s
+	WORD $0x3dc0887e // ldr q30, [x3, #544]
+	WORD $0x4e3ecf68 // fmla v8.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa9 // fmla v9.4s, v29.4s, v30.4s
+	WORD $0x3dc0a87e // ldr q30, [x3, #672]
+	WORD $0x4e3ecf6a // fmla v10.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfab // fmla v11.4s, v29.4s, v30.4s
+	WORD $0x3dc0c87e // ldr q30, [x3, #800]
+	WORD $0x4e3ecf6c // fmla v12.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfad // fmla v13.4s, v29.4s, v30.4s
+	WORD $0x3dc0e87e // ldr q30, [x3, #928]
+	WORD $0x4e3ecf6e // fmla v14.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfaf // fmla v15.4s, v29.4s, v30.4s
+	WORD $0x4e301f5a // and v26.16b, v26.16b, v16.16b
+	WORD $0x4e301f9c // and v28.16b, v28.16b, v16.16b
+	WORD $0x3dc00c7b // ldr q27, [x3, #48]
+	WORD $0x4e3bcf40 // fmla v0.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf81 // fmla v1.4s, v28.4s, v27.4s
+	WORD $0x3dc02c7b // ldr q27, [x3, #176]
+	WORD $0x4e3bcf42 // fmla v2.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf83 // fmla v3.4s, v28.4s, v27.4s
+	WORD $0x3dc04c7b // ldr q27, [x3, #304]
+	WORD $0x4e3bcf44 // fmla v4.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf85 // fmla v5.4s, v28.4s, v27.4s
+	WORD $0x3dc06c7b // ldr q27, [x3, #432]
+	WORD $0x4e3bcf46 // fmla v6.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf87 // fmla v7.4s, v28.4s, v27.4s
+	WORD $0x3dc08c7b // ldr q27, [x3, #560]
+	WORD $0x4e3bcf48 // fmla v8.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf89 // fmla v9.4s, v28.4s, v27.4s
+	WORD $0x3dc0ac7b // ldr q27, [x3, #688]
+	WORD $0x4e3bcf4a // fmla v10.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8b // fmla v11.4s, v28.4s, v27.4s
+	WORD $0x3dc0cc7b // ldr q27, [x3, #816]
+	WORD $0x4e3bcf4c // fmla v12.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8d // fmla v13.4s, v28.4s, v27.4s
+	WORD $0x3dc0ec7b // ldr q27, [x3, #944]
+	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8f // fmla v15.4s, v28.4s, v27.4s
+	WORD $0x3dc0285a // ldr q26, [x2, #160]
+	WORD $0x4f24575b // shl v27.4s, v26.4s, #4
+	WORD $0x6f24475b // sri v27.4s, v26.4s, #28
+	WORD $0x4e311f7b // and v27.16b, v27.16b, v17.16b
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x4e3a877b // add v27.16b, v27.16b, v26.16b
+	WORD $0x3dc0185c // ldr q28, [x2, #96]
+	WORD $0x4e1b3b9a // zip1 v26.16b, v28.16b, v27.16b
+	WORD $0x4e1b7b9c // zip2 v28.16b, v28.16b, v27.16b
+	WORD $0x4f30575b // shl v27.4s, v26.4s, #16
+	WORD $0x4f30579d // shl v29.4s, v28.4s, #16
+	WORD $0x3dc0107e // ldr q30, [x3, #64]
+	WORD $0x4e3ecf60 // fmla v0.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa1 // fmla v1.4s, v29.4s, v30.4s
+	WORD $0x3dc0307e // ldr q30, [x3, #192]
+	WORD $0x4e3ecf62 // fmla v2.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa3 // fmla v3.4s, v29.4s, v30.4s
+	WORD $0x3dc0507e // ldr q30, [x3, #320]
+	WORD $0x4e3ecf64 // fmla v4.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa5 // fmla v5.4s, v29.4s, v30.4s
+	WORD $0x3dc0707e // ldr q30, [x3, #448]
+	WORD $0x4e3ecf66 // fmla v6.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa7 // fmla v7.4s, v29.4s, v30.4s
+	WORD $0x3dc0907e // ldr q30, [x3, #576]
+	WORD $0x4e3ecf68 // fmla v8.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa9 // fmla v9.4s, v29.4s, v30.4s
+	WORD $0x3dc0b07e // ldr q30, [x3, #704]
+	WORD $0x4e3ecf6a // fmla v10.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfab // fmla v11.4s, v29.4s, v30.4s
+	WORD $0x3dc0d07e // ldr q30, [x3, #832]
+	WORD $0x4e3ecf6c // fmla v12.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfad // fmla v13.4s, v29.4s, v30.4s
+	WORD $0x3dc0f07e // ldr q30, [x3, #960]
+	WORD $0x4e3ecf6e // fmla v14.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfaf // fmla v15.4s, v29.4s, v30.4s
+	WORD $0x4e301f5a // and v26.16b, v26.16b, v16.16b
+	WORD $0x4e301f9c // and v28.16b, v28.16b, v16.16b
+	WORD $0x3dc0147b // ldr q27, [x3, #80]
+	WORD $0x4e3bcf40 // fmla v0.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf81 // fmla v1.4s, v28.4s, v27.4s
+	WORD $0x3dc0347b // ldr q27, [x3, #208]
+	WORD $0x4e3bcf42 // fmla v2.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf83 // fmla v3.4s, v28.4s, v27.4s
+	WORD $0x3dc0547b // ldr q27, [x3, #336]
+	WORD $0x4e3bcf44 // fmla v4.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf85 // fmla v5.4s, v28.4s, v27.4s
+	WORD $0x3dc0747b // ldr q27, [x3, #464]
+	WORD $0x4e3bcf46 // fmla v6.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf87 // fmla v7.4s, v28.4s, v27.4s
+	WORD $0x3dc0947b // ldr q27, [x3, #592]
+	WORD $0x4e3bcf48 // fmla v8.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf89 // fmla v9.4s, v28.4s, v27.4s
+	WORD $0x3dc0b47b // ldr q27, [x3, #720]
+	WORD $0x4e3bcf4a // fmla v10.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8b // fmla v11.4s, v28.4s, v27.4s
+	WORD $0x3dc0d47b // ldr q27, [x3, #848]
+	WORD $0x4e3bcf4c // fmla v12.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8d // fmla v13.4s, v28.4s, v27.4s
+	WORD $0x3dc0f47b // ldr q27, [x3, #976]
+	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8f // fmla v15.4s, v28.4s, v27.4s
+	WORD $0x3dc02c5a // ldr q26, [x2, #176]
+	WORD $0x4f24575b // shl v27.4s, v26.4s, #4
+	WORD $0x6f24475b // sri v27.4s, v26.4s, #28
+	WORD $0x4e311f7b // and v27.16b, v27.16b, v17.16b
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x4e3a877b // add v27.16b, v27.16b, v26.16b
+	WORD $0x3dc01c5c // ldr q28, [x2, #112]
+	WORD $0x4e1b3b9a // zip1 v26.16b, v28.16b, v27.16b
+	WORD $0x4e1b7b9c // zip2 v28.16b, v28.16b, v27.16b
+	WORD $0x4f30575b // shl v27.4s, v26.4s, #16
+	WORD $0x4f30579d // shl v29.4s, v28.4s, #16
+	WORD $0x3dc0187e // ldr q30, [x3, #96]
+	WORD $0x4e3ecf60 // fmla v0.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa1 // fmla v1.4s, v29.4s, v30.4s
+	WORD $0x3dc0387e // ldr q30, [x3, #224]
+	WORD $0x4e3ecf62 // fmla v2.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa3 // fmla v3.4s, v29.4s, v30.4s
+	WORD $0x3dc0587e // ldr q30, [x3, #352]
+	WORD $0x4e3ecf64 // fmla v4.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa5 // fmla v5.4s, v29.4s, v30.4s
+	WORD $0x3dc0787e // ldr q30, [x3, #480]
+	WORD $0x4e3ecf66 // fmla v6.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa7 // fmla v7.4s, v29.4s, v30.4s
+	WORD $0x3dc0987e // ldr q30, [x3, #608]
+	WORD $0x4e3ecf68 // fmla v8.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfa9 // fmla v9.4s, v29.4s, v30.4s
+	WORD $0x3dc0b87e // ldr q30, [x3, #736]
+	WORD $0x4e3ecf6a // fmla v10.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfab // fmla v11.4s, v29.4s, v30.4s
+	WORD $0x3dc0d87e // ldr q30, [x3, #864]
+	WORD $0x4e3ecf6c // fmla v12.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfad // fmla v13.4s, v29.4s, v30.4s
+	WORD $0x3dc0f87e // ldr q30, [x3, #992]
+	WORD $0x4e3ecf6e // fmla v14.4s, v27.4s, v30.4s
+	WORD $0x4e3ecfaf // fmla v15.4s, v29.4s, v30.4s
+	WORD $0x4e301f5a // and v26.16b, v26.16b, v16.16b
+	WORD $0x4e301f9c // and v28.16b, v28.16b, v16.16b
+	WORD $0x3dc01c7b // ldr q27, [x3, #112]
+	WORD $0x4e3bcf40 // fmla v0.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf81 // fmla v1.4s, v28.4s, v27.4s
+	WORD $0x3dc03c7b // ldr q27, [x3, #240]
+	WORD $0x4e3bcf42 // fmla v2.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf83 // fmla v3.4s, v28.4s, v27.4s
+	WORD $0x3dc05c7b // ldr q27, [x3, #368]
+	WORD $0x4e3bcf44 // fmla v4.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf85 // fmla v5.4s, v28.4s, v27.4s
+	WORD $0x3dc07c7b // ldr q27, [x3, #496]
+	WORD $0x4e3bcf46 // fmla v6.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf87 // fmla v7.4s, v28.4s, v27.4s
+	WORD $0x3dc09c7b // ldr q27, [x3, #624]
+	WORD $0x4e3bcf48 // fmla v8.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf89 // fmla v9.4s, v28.4s, v27.4s
+	WORD $0x3dc0bc7b // ldr q27, [x3, #752]
+	WORD $0x4e3bcf4a // fmla v10.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8b // fmla v11.4s, v28.4s, v27.4s
+	WORD $0x3dc0dc7b // ldr q27, [x3, #880]
+	WORD $0x4e3bcf4c // fmla v12.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8d // fmla v13.4s, v28.4s, v27.4s
+	WORD $0x3dc0fc7b // ldr q27, [x3, #1008]
+	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
+	WORD $0x4e3bcf8f // fmla v15.4s, v28.4s, v27.4s
+	ADD $192, R2
+	ADD $1, R10
+	ADD $1024, R3
+	SUBS $1, R5
+	BGT loop7
+	WORD $0x6e21d400 // faddp v0.4s, v0.4s, v1.4s
+	WORD $0x6e23d442 // faddp v2.4s, v2.4s, v3.4s
+	WORD $0x6e25d484 // faddp v4.4s, v4.4s, v5.4s
+	WORD $0x6e27d4c6 // faddp v6.4s, v6.4s, v7.4s
+	WORD $0x6e29d508 // faddp v8.4s, v8.4s, v9.4s
+	WORD $0x6e2bd54a // faddp v10.4s, v10.4s, v11.4s
+	WORD $0x6e2dd58c // faddp v12.4s, v12.4s, v13.4s
+	WORD $0x6e2fd5ce // faddp v14.4s, v14.4s, v15.4s
+	MOVD out-328(SP), R5
+	MOVD $saved0-384(SP), R24
+	WORD $0x3dc00301 // ldr q1, [x24, #0]
+	WORD $0x6e20d421 // faddp v1.4s, v1.4s, v0.4s
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	WORD $0x3d8000a1 // str q1, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD $saved1-400(SP), R24
+	WORD $0x3dc00303 // ldr q3, [x24, #0]
+	WORD $0x6e22d463 // faddp v3.4s, v3.4s, v2.4s
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	WORD $0x3d8000a3 // str q3, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD $saved2-416(SP), R24
+	WORD $0x3dc00305 // ldr q5, [x24, #0]
+	WORD $0x6e24d4a5 // faddp v5.4s, v5.4s, v4.4s
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	WORD $0x3d8000a5 // str q5, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD $saved3-432(SP), R24
+	WORD $0x3dc00307 // ldr q7, [x24, #0]
+	WORD $0x6e26d4e7 // faddp v7.4s, v7.4s, v6.4s
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
+	WORD $0x3d8000a7 // str q7, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD $saved4-448(SP), R24
+	WORD $0x3dc00309 // ldr q9, [x24, #0]
+	WORD $0x6e28d529 // faddp v9.4s, v9.4s, v8.4s
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	WORD $0x3d8000a9 // str q9, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD $saved5-464(SP), R24
+	WORD $0x3dc0030b // ldr q11, [x24, #0]
+	WORD $0x6e2ad56b // faddp v11.4s, v11.4s, v10.4s
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	WORD $0x3d8000ab // str q11, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD $saved6-480(SP), R24
+	WORD $0x3dc0030d // ldr q13, [x24, #0]
+	WORD $0x6e2cd5ad // faddp v13.4s, v13.4s, v12.4s
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	WORD $0x3d8000ad // str q13, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD $saved7-496(SP), R24
+	WORD $0x3dc0030f // ldr q15, [x24, #0]
+	WORD $0x6e2ed5ef // faddp v15.4s, v15.4s, v14.4s
+	WORD $0x3dc000b2 // ldr q18, [x5, #0]
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	WORD $0x3d8000af // str q15, [x5, #0]
+	MOVD Product_OutStride(R1), R24
+	ADD R24, R5
+	MOVD out-328(SP), R11
+	ADD $16, R11
+	MOVD R11, out-328(SP)
+	MOVD ahead-336(SP), R11
+	MOVD Product_AheadTile(R1), R24
+	ADD R24, R11
+	MOVD R11, ahead-336(SP)
+	MOVD w-352(SP), R11
+	MOVD Product_TileStride(R1), R24
+	ADD R24, R11
+	MOVD R11, w-352(SP)
+	MOVD side-360(SP), R11
+	MOVD Product_SideTileStride(R1), R24
+	ADD R24, R11
+	MOVD R11, side-360(SP)
+	MOVD tiles-368(SP), R11
+	ADD $-1, R11
+	MOVD R11, tiles-368(SP)
+	MOVD tiles-368(SP), R2
+	CMP $0, R2
+	BNE tile1
+	B done10
+
+patch4:
+	MOVD $128(R6), R7
+	WORD $0x3dc000d2 // ldr q18, [x6, #0]
+	WORD $0x3d8000f2 // str q18, [x7, #0]
+	WORD $0x3dc004d2 // ldr q18, [x6, #16]
+	WORD $0x3d8004f2 // str q18, [x7, #16]
+	WORD $0x3dc008d2 // ldr q18, [x6, #32]
+	WORD $0x3d8008f2 // str q18, [x7, #32]
+	WORD $0x3dc00cd2 // ldr q18, [x6, #48]
+	WORD $0x3d800cf2 // str q18, [x7, #48]
+	WORD $0x3dc010d2 // ldr q18, [x6, #64]
+	WORD $0x3d8010f2 // str q18, [x7, #64]
+	WORD $0x3dc014d2 // ldr q18, [x6, #80]
+	WORD $0x3d8014f2 // str q18, [x7, #80]
+	WORD $0x3dc018d2 // ldr q18, [x6, #96]
+	WORD $0x3d8018f2 // str q18, [x7, #96]
+	WORD $0x3dc01cd2 // ldr q18, [x6, #112]
+	WORD $0x3d801cf2 // str q18, [x7, #112]
+
+again11:
+	MOVBU 1(R8), R11
+	MOVBU 0(R8), R9
+	MOVB R9, (R7)(R11)
+	ADD $4, R8
+	MOVHU 2(R8), R9
+	CMP R10, R9
+	BEQ again11
+	B patched5
+
+patch8:
+	MOVD $128(R6), R7
+	WORD $0x3dc000d2 // ldr q18, [x6, #0]
+	WORD $0x3d8000f2 // str q18, [x7, #0]
+	WORD $0x3dc004d2 // ldr q18, [x6, #16]
+	WORD $0x3d8004f2 // str q18, [x7, #16]
+	WORD $0x3dc008d2 // ldr q18, [x6, #32]
+	WORD $0x3d8008f2 // str q18, [x7, #32]
+	WORD $0x3dc00cd2 // ldr q18, [x6, #48]
+	WORD $0x3d800cf2 // str q18, [x7, #48]
+	WORD $0x3dc010d2 // ldr q18, [x6, #64]
+	WORD $0x3d8010f2 // str q18, [x7, #64]
+	WORD $0x3dc014d2 // ldr q18, [x6, #80]
+	WORD $0x3d8014f2 // str q18, [x7, #80]
+	WORD $0x3dc018d2 // ldr q18, [x6, #96]
+	WORD $0x3d8018f2 // str q18, [x7, #96]
+	WORD $0x3dc01cd2 // ldr q18, [x6, #112]
+	WORD $0x3d801cf2 // str q18, [x7, #112]
+
+again12:
+	MOVBU 1(R8), R11
+	MOVBU 0(R8), R9
+	MOVB R9, (R7)(R11)
+	ADD $4, R8
+	MOVHU 2(R8), R9
+	CMP R10, R9
+	BEQ again12
+	B patched9
+
+done10:
 	RET
 
 TEXT ·neonWidenPacked(SB), 0, $344-8
@@ -7623,7 +9169,7 @@ TEXT ·neonWidenPacked(SB), 0, $344-8
 	MOVD Product_Tiles(R1), R10
 	MOVD R10, tiles-344(SP)
 
-tile3:
+tile1:
 	MOVD w-328(SP), R2
 	MOVD side-336(SP), R7
 	WORD $0xbd4000e2 // ldr s2, [x7, #0]
@@ -7639,6 +9185,7 @@ tile3:
 	WORD $0x3d8014a3 // str q3, [x5, #80]
 	WORD $0x3d8018a3 // str q3, [x5, #96]
 	WORD $0x3d801ca3 // str q3, [x5, #112]
+	MOVD side-336(SP), R7
 	MOVWU 4(R7), R7
 	LSL $2, R7
 	MOVD Product_Exceptions(R1), R24
@@ -7647,19 +9194,19 @@ tile3:
 	ADD $-4, R7
 	MOVD Product_FirstStep(R1), R9
 
-seek4:
+seek2:
 	ADD $4, R7
 	MOVHU 2(R7), R8
 	CMP R9, R8
-	BLT seek4
+	BLT seek2
 	MOVD Product_Steps(R1), R4
 
-loop5:
+loop3:
 	MOVD $0(R5), R6
 	CMP R9, R8
-	BEQ patch1
+	BEQ patch4
 
-patched2:
+patched5:
 	WORD $0x3dc02042 // ldr q2, [x2, #128]
 	WORD $0x4e211c43 // and v3.16b, v2.16b, v1.16b
 	WORD $0x3dc000c2 // ldr q2, [x6, #0]
@@ -7792,7 +9339,7 @@ patched2:
 	ADD $1, R9
 	ADD $512, R3
 	SUBS $1, R4
-	BGT loop5
+	BGT loop3
 	MOVD w-328(SP), R10
 	MOVD Product_TileStride(R1), R24
 	ADD R24, R10
@@ -7806,10 +9353,10 @@ patched2:
 	MOVD R10, tiles-344(SP)
 	MOVD tiles-344(SP), R2
 	CMP $0, R2
-	BNE tile3
+	BNE tile1
 	B done6
 
-patch1:
+patch4:
 	MOVD $128(R5), R6
 	WORD $0x3dc000a2 // ldr q2, [x5, #0]
 	WORD $0x3d8000c2 // str q2, [x6, #0]
@@ -7836,7 +9383,7 @@ again7:
 	MOVHU 2(R7), R8
 	CMP R9, R8
 	BEQ again7
-	B patched2
+	B patched5
 
 done6:
 	RET
@@ -7860,8 +9407,8 @@ TEXT ·neonDotWidenedx1(SB), 0, $48-8
 
 tile1:
 	MOVD w-32(SP), R2
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -8019,8 +9566,8 @@ TEXT ·neonDotWidenedx2(SB), 0, $48-8
 
 tile1:
 	MOVD w-32(SP), R2
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -8230,8 +9777,8 @@ TEXT ·neonDotWidenedx3(SB), 0, $48-8
 
 tile1:
 	MOVD w-32(SP), R2
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -8493,8 +10040,8 @@ TEXT ·neonDotWidenedx4(SB), 0, $48-8
 
 tile1:
 	MOVD w-32(SP), R2
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -8808,8 +10355,8 @@ TEXT ·neonDotWidenedx5(SB), 0, $48-8
 
 tile1:
 	MOVD w-32(SP), R2
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:
@@ -9175,8 +10722,8 @@ TEXT ·neonDotWidenedx6(SB), 0, $48-8
 
 tile1:
 	MOVD w-32(SP), R2
-	MOVD Product_X(R1), R3
 	MOVD ahead-16(SP), R4
+	MOVD Product_X(R1), R3
 	MOVD Product_Steps(R1), R5
 
 run2:

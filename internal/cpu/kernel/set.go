@@ -37,7 +37,7 @@ type Set struct {
 	Lanes int
 
 	// Dot[format][n−1] adds the products of n rows of X to Out. Every format gives the same bits for the
-	// same Order.
+	// same Order. Kernels for Widened, and for more rows than it has, take one run at most.
 	Dot [Widened + 1][]func(*Product)
 	// Widen[format] decodes weights into Out, for many rows to use.
 	Widen [Widened]func(*Product)

@@ -23,7 +23,7 @@ func newNEON() machine {
 		registers[i] = fmt.Sprint("R", i)
 	}
 	return &arm{&unit{shape: shape{
-		name: "neon", arch: "arm64", lanes: 4, size: 16, dotRows: 6, outerRows: 8, working: 6,
+		name: "neon", arch: "arm64", lanes: 4, size: 16, dotRows: 6, planeRows: 8, outerRows: 8, working: 6,
 		vectors: 32, registers: registers,
 	}}}
 }
@@ -153,12 +153,12 @@ func (a *arm) lookUp(dst, table, index vec) {
 	a.three(0x4e000000, "tbl %.16b, {%.16b}, %.16b", dst, table, index)
 }
 
-func (a *arm) addSums(dst mem, sums []vec) {
-	a.addPairs(sums[0], sums[0], sums[1])
-	a.addPairs(sums[2], sums[2], sums[3])
-	a.addPairs(sums[0], sums[0], sums[2])
-	a.do(add, sums[0], sums[0], dst)
-	a.store(dst, sums[0])
+func (a *arm) mergeSums(x, y vec) { a.addPairs(x, x, y) }
+
+func (a *arm) addSums(dst mem, first, second vec) {
+	a.addPairs(first, first, second)
+	a.do(add, first, first, dst)
+	a.store(dst, first)
 }
 
 func (a *arm) storeSum(dst mem, v vec) {

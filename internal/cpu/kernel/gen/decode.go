@@ -191,7 +191,10 @@ type packedDecoder struct {
 	table, bases reg
 	// list points at the next exception, which lies in the block numbered due.
 	list, due, block reg
-	patch, patched   string
+	// planes are those that a step decodes.
+	planes []int
+	// detours has the labels of each loop's way to the patching and back.
+	detours [][2]string
 }
 
 const basesBytes = 2 * planeBytes
@@ -207,7 +210,7 @@ func newPacked(k *walk) decoder {
 	d := &packedDecoder{
 		splitter: newSplitter(k), codeMask: k.pinned(packed.CodeMask),
 		table: r[0], bases: r[1], list: r[2], due: r[3], block: r[4],
-		patch: k.newLabel("patch"), patched: k.newLabel("patched"),
+		planes: []int{0, 1},
 	}
 	k.address(d.table, k.local("bases", 2*basesBytes+cacheLine))
 	k.addInt(d.table, cacheLine-1)
@@ -219,6 +222,12 @@ func newPacked(k *walk) decoder {
 func (d *packedDecoder) beginTile() {
 	d.loadInt(d.list, d.side)
 	d.spreadBases(at(d.table, 0), at(d.list, 0))
+	d.seek()
+}
+
+// seek finds the band's first exception that is not before the first step.
+func (d *packedDecoder) seek() {
+	d.loadInt(d.list, d.side)
 	d.loadUnsigned(d.list, at(d.list, packed.BandRows), 4)
 	d.shiftInt(d.list, 2)
 	d.addInt(d.list, d.field("Exceptions"))
@@ -240,13 +249,15 @@ func (d *packedDecoder) beginRun() {}
 
 func (d *packedDecoder) beginStep() {
 	d.address(d.bases, at(d.table, 0))
-	d.jumpIf(d.due, "EQ", d.block, d.patch)
-	d.label(d.patched)
+	patch, patched := d.newLabel("patch"), d.newLabel("patched")
+	d.detours = append(d.detours, [2]string{patch, patched})
+	d.jumpIf(d.due, "EQ", d.block, patch)
+	d.label(patched)
 }
 
 func (d *packedDecoder) step() {
 	for offset := 0; offset < planeBytes; offset += d.size {
-		for plane := range 2 {
+		for _, plane := range d.planes {
 			codes, high := d.loaded(at(d.w, 2*planeBytes+offset)), d.vecs.take()
 			if plane == 0 {
 				d.do(and, high, codes, d.codeMask)
@@ -270,7 +281,15 @@ func (d *packedDecoder) step() {
 func (d *packedDecoder) aside() {
 	done := d.newLabel("done")
 	d.jump(done)
-	d.label(d.patch)
+	for _, detour := range d.detours {
+		d.label(detour[0])
+		d.patch()
+		d.jump(detour[1])
+	}
+	d.label(done)
+}
+
+func (d *packedDecoder) patch() {
 	d.address(d.bases, at(d.table, basesBytes))
 	for offset := 0; offset < basesBytes; offset += d.size {
 		v := d.loaded(at(d.table, offset))
@@ -284,6 +303,5 @@ func (d *packedDecoder) aside() {
 	d.storeByte(mem{base: d.bases, index: position}, exponent)
 	d.nextException()
 	d.jumpIf(d.due, "EQ", d.block, again)
-	d.jump(d.patched)
-	d.label(done)
+	d.regs.release(position)
 }

@@ -60,8 +60,10 @@ type machine interface {
 	// loadBF16 widens a vector's worth of BF16 values.
 	loadBF16(dst vec, src mem)
 
-	// addSums adds the sums of four vectors' lanes to four floats. It destroys the vectors.
-	addSums(dst mem, sums []vec)
+	// mergeSums begins to sum the lanes of a and of b, and leaves both in a.
+	mergeSums(a, b vec)
+	// addSums finishes two merged pairs, which it destroys, and adds their sums to four floats.
+	addSums(dst mem, first, second vec)
 	// storeSum stores the sum of a vector's lanes. It destroys the vector.
 	storeSum(dst mem, v vec)
 	// spreadBases stores, from the four bases at src, 16 bytes for plane A and 16 for plane B, each repeated to

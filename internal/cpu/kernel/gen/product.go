@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -68,6 +67,9 @@ func (g *generator) products() {
 				g.newWalk().dot(f.decoder, rows, f.lines)
 			}))
 		}
+		for rows := g.dotRows + 1; f.name == "Packed" && rows <= g.planeRows; rows++ {
+			names = append(names, g.kernel(fmt.Sprint("DotPackedx", rows), "p *Product", "", func() { g.newWalk().dotByPlanes(rows) }))
+		}
 		g.set("Dot["+f.constant+"]", "[]func(*Product){"+strings.Join(names, ", ")+"}")
 		if f.name != "Widened" {
 			g.set("Widen["+f.constant+"]", g.kernel("Widen"+f.name, "p *Product", "", func() { g.newWalk().widen(f.decoder) }))
@@ -129,116 +131,4 @@ func (k *walk) widen(newDecoder func(*walk) decoder) {
 			k.addInt(out, tileRows*stepCols*4)
 		})
 	})
-}
-
-func (k *walk) dot(newDecoder func(*walk) decoder, rows, lines int) {
-	sums := k.vecs.takeN(rows * tileRows)
-	x, ahead, steps := k.regs.take(), k.regs.take(), k.regs.take()
-	var inputs [][]operand
-	k.use = func(weights ...weight) { k.multiply(sums, inputs[weights[0].part], weights) }
-	d := newDecoder(k)
-	out, tileAhead, left := k.copyOf("Out"), k.copyOf("Ahead"), k.local("left", 8)
-	k.change(tileAhead, tileAhead, k.field("W"))
-	k.eachTile(d, func() {
-		k.loadInt(x, k.field("X"))
-		k.loadInt(ahead, tileAhead)
-		k.loadInt(steps, k.field("Steps"))
-		run := k.newLabel("run")
-		k.label(run)
-		k.takeRun(steps, left)
-		d.beginRun()
-		for _, sum := range sums {
-			k.zero(sum)
-		}
-		k.loop(steps, 1, func() {
-			for line := range lines {
-				k.prefetch(at(ahead, line*cacheLine), 2)
-			}
-			k.addInt(ahead, k.field("AheadStep"))
-			d.beginStep()
-			free := slices.Clone(k.vecs.free)
-			inputs = k.stepInputs(x, rows)
-			d.step()
-			k.vecs.free = free
-			k.addInt(x, rows*stepCols*4)
-		})
-		k.loadInt(steps, out)
-		for row := range rows {
-			k.addSums(at(steps, 0), sums[row*tileRows:][:tileRows])
-			k.addInt(steps, k.field("OutStride"))
-		}
-		k.loadInt(steps, left)
-		k.jumpIf(steps, "GE", 1, run)
-		k.change(out, out, tileRows*4)
-		k.change(tileAhead, tileAhead, k.field("AheadTile"))
-	})
-}
-
-// takeRun limits steps to one run, and notes in left how many that leaves, which may be less than none.
-func (k *walk) takeRun(steps reg, left mem) {
-	short, t := k.newLabel("short"), k.regs.take()
-	k.address(t, at(steps, -runSteps))
-	k.storeInt(left, t)
-	k.regs.release(t)
-	k.jumpIf(steps, "LT", runSteps, short)
-	k.setInt(steps, runSteps)
-	k.label(short)
-}
-
-// stepInputs returns a step of x by part and row. The first are in registers, as far as any are to spare.
-func (k *walk) stepInputs(x reg, rows int) [][]operand {
-	inputs := make([][]operand, stepCols/k.lanes)
-	for part := range inputs {
-		spare := len(k.vecs.free) >= k.working+rows
-		for row := range rows {
-			var input operand = at(x, row*stepCols*4+part*k.size)
-			if spare {
-				input = k.loaded(input.(mem))
-			}
-			inputs[part] = append(inputs[part], input)
-		}
-	}
-	return inputs
-}
-
-// multiply adds the products of weights with the inputs of their part, and frees the weights. It keeps one side
-// in registers, and passes the other by them.
-func (k *walk) multiply(sums []vec, inputs []operand, weights []weight) {
-	var decoded []operand
-	for _, w := range weights {
-		decoded = append(decoded, w.v)
-	}
-	if _, inMemory := decoded[0].(mem); inMemory && len(inputs) < len(decoded) {
-		k.cross(inputs, decoded, func(row, i int) vec { return sums[row*tileRows+weights[i].row] })
-	} else {
-		k.cross(decoded, inputs, func(i, row int) vec { return sums[row*tileRows+weights[i].row] })
-	}
-	for _, o := range decoded {
-		if v, ok := o.(vec); ok {
-			k.vecs.release(v)
-		}
-	}
-}
-
-// cross adds kept[i] · passing[j] to sum(i, j).
-func (k *walk) cross(kept, passing []operand, sum func(i, j int) vec) {
-	held := make([]vec, len(kept))
-	for i, o := range kept {
-		if from, inMemory := o.(mem); inMemory {
-			o = k.loaded(from)
-			defer k.vecs.release(o.(vec))
-		}
-		held[i] = o.(vec)
-	}
-	for j, o := range passing {
-		var loaded []vec
-		if from, inMemory := o.(mem); inMemory && (!k.memoryOperands || len(held) > 1 && len(k.vecs.free) > 0) {
-			loaded = []vec{k.loaded(from)}
-			o = loaded[0]
-		}
-		for i, v := range held {
-			k.fma(sum(i, j), v, o)
-		}
-		k.vecs.release(loaded...)
-	}
 }

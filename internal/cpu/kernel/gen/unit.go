@@ -13,6 +13,9 @@ type shape struct {
 	lanes, size int
 	// dotRows is the most rows of input in a Dot kernel, and outerRows the rows of an Outer kernel.
 	dotRows, outerRows int
+	// planeRows is the most rows of input in a Dot kernel that takes packed weights a plane at a time.
+	// AVX-512 has none: it would load its input faster than the cache can give it.
+	planeRows int
 	// working is the number of vectors that decoding needs for itself.
 	working int
 	// floatTable is set if the scale table holds float32 and not BF16.

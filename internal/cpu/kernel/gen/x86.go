@@ -14,7 +14,7 @@ func x86Registers() []string {
 
 func newAVX2() machine {
 	return &x86{u: &unit{shape: shape{
-		name: "avx2", arch: "amd64", lanes: 8, size: 32, dotRows: 3, outerRows: 4, working: 4,
+		name: "avx2", arch: "amd64", lanes: 8, size: 32, dotRows: 3, planeRows: 4, outerRows: 4, working: 4,
 		memoryOperands: true, vectors: 16, registers: x86Registers(),
 	}}}
 }
@@ -108,20 +108,22 @@ func (x *x86) loadBF16(dst vec, src mem) {
 	x.shiftLeft(dst, dst, 16)
 }
 
-func (x *x86) addSums(dst mem, sums []vec) {
+// fold sets a to the sum of the two ways to interleave a and b, by floats ("PS") or by pairs of them ("PD").
+func (x *x86) fold(unit string, a, b vec) {
 	t := x.u.vecs.take()
-	fold := func(low, high string, a, b vec) {
-		x.ins(low, b, a, t)
-		x.ins(high, b, a, a)
-		x.ins("VADDPS", t, a, a)
-	}
-	fold("VUNPCKLPS", "VUNPCKHPS", sums[0], sums[1])
-	fold("VUNPCKLPS", "VUNPCKHPS", sums[2], sums[3])
-	fold("VUNPCKLPD", "VUNPCKHPD", sums[0], sums[2])
-	x.foldTo128(sums[0], t)
-	x.ins("VADDPS", dst, xmm(sums[0]), xmm(t))
-	x.ins("VMOVUPS", xmm(t), dst)
+	x.ins("VUNPCKL"+unit, b, a, t)
+	x.ins("VUNPCKH"+unit, b, a, a)
+	x.ins("VADDPS", t, a, a)
 	x.u.vecs.release(t)
+}
+
+func (x *x86) mergeSums(a, b vec) { x.fold("PS", a, b) }
+
+func (x *x86) addSums(dst mem, first, second vec) {
+	x.fold("PD", first, second)
+	x.foldTo128(first, second)
+	x.ins("VADDPS", dst, xmm(first), xmm(first))
+	x.ins("VMOVUPS", xmm(first), dst)
 }
 
 func (x *x86) foldTo128(v, t vec) {
