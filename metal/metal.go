@@ -85,7 +85,7 @@ func (d *driver) start(props *gpu.Properties) (err error) {
 	system := d.goString(d.get(d.get(d.class("NSProcessInfo"), "processInfo"), "operatingSystemVersionString"))
 	props.Backend, props.Model, props.Numerics = "metal", model, model+" "+system
 	props.HostBytes, props.MaxHostBytes = driverHostBytes, int64(d.memory.freeBytes)
-	props.VectorAlign = 4
+	props.VectorAlign, props.FlushesSubnormals = 4, true
 	return nil
 }
 

@@ -89,6 +89,8 @@ type Info struct {
 	HostBytes int64
 	// MaxHostBytes, if not zero, is the most that Alloc and AllocHost can usefully hold together.
 	MaxHostBytes int64
+	// FlushesSubnormals says that values below 2⁻¹²⁶ may count as zero, as Metal allows.
+	FlushesSubnormals bool
 	// PrefersPacked says that products of few rows are faster from Packed weights than from BF16.
 	PrefersPacked bool
 }

@@ -89,9 +89,10 @@ func (d *Device) allocateOwnBuffers() error {
 // Info implements compute.Device.
 func (d *Device) Info() compute.Info {
 	info := compute.Info{
-		Name:      fmt.Sprintf("%s (%s)", d.props.Backend, d.props.Model),
-		Numerics:  numerics + " " + d.props.Numerics,
-		HostBytes: d.props.HostBytes + int64(d.props.MailboxBytes),
+		Name:              fmt.Sprintf("%s (%s)", d.props.Backend, d.props.Model),
+		Numerics:          numerics + " " + d.props.Numerics,
+		HostBytes:         d.props.HostBytes + int64(d.props.MailboxBytes),
+		FlushesSubnormals: d.props.FlushesSubnormals,
 	}
 	if d.isCard() {
 		info.OwnBytes = max(d.ownBytes, 1) // Zero would mean that there is no card.

@@ -63,6 +63,8 @@ type Properties struct {
 	OwnBytes int64
 	// HostBytes is the host memory that the driver takes, and MaxHostBytes is compute.Info's.
 	HostBytes, MaxHostBytes int64
+	// FlushesSubnormals is compute.Info's too.
+	FlushesSubnormals bool
 	// BorrowBytes is how much is best borrowed between two Returns, or zero if borrowing copies nothing.
 	BorrowBytes int
 	// VectorAlign is the alignment in bytes that the prelude's widest load needs.

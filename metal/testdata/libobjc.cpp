@@ -304,6 +304,7 @@ void objc_autoreleasePoolPop(size_t pool) {
 
 id MTLCreateSystemDefaultDevice() {
     vector_align = 4;
+    flushes_subnormals = true;
     return setting("default device", 1) && setting("devices", 1) ? make("MTLDevice") : nullptr;
 }
 

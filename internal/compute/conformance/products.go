@@ -108,9 +108,12 @@ func specialBF16(r *rig) trial {
 }
 
 func subnormalBF16(r *rig) trial {
-	w := r.bf16(8, 64)
+	w, exponent := r.bf16(8, 64), uint16(0)
+	if r.Info().FlushesSubnormals {
+		exponent = 1 << 7 // the least that is normal
+	}
 	for i := range w.Rows * w.Cols {
-		setBF16(w, i/w.Cols, i%w.Cols, uint16(r.random.Uint32())&0x807f)
+		setBF16(w, i/w.Cols, i%w.Cols, uint16(r.random.Uint32())&0x807f|exponent)
 	}
 	return productTrial(r, r.input(3, w.Cols, 0x1p100), w)
 }
@@ -122,6 +125,9 @@ func everyScale(r *rig) trial {
 		w.Scales[i] = byte(i)
 	}
 	w.Scales[253] = 255
+	if r.Info().FlushesSubnormals {
+		w.Scales[0], w.Scales[1] = 2, 2
+	}
 	// Each row of x picks one column, so that every product is exact.
 	picks := make([]float32, w.Cols*w.Cols)
 	for i := range w.Cols {

@@ -110,7 +110,6 @@ int cuGetErrorString(int, const char** text) { return *text = "the fake driver f
 
 int cuInit(unsigned flags) {
     REQUIRE(flags == 0);
-    vector_align = 16;
     return must_fail() || !setting("cards", 1) ? NO_DEVICE : OK;
 }
 

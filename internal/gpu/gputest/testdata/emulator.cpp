@@ -9,6 +9,7 @@
 namespace emulator {
 
 long live;
+bool flushes_subnormals;
 unsigned long vector_align = 16;
 alignas(16) unsigned char shared_memory[64 << 10];
 
@@ -69,6 +70,15 @@ __attribute__((noinline)) void resume(Fiber& fiber) {
     context.uc_stack.ss_size = sizeof fiber.stack;
     makecontext(&context, run_lanes, 0);
     setcontext(&context);
+}
+
+// Flushes subnormals to zero, or keeps them again.
+void flush(bool on) {
+#if defined(__x86_64__)
+    __builtin_ia32_ldmxcsr((__builtin_ia32_stmxcsr() & ~0x8040) | (on ? 0x8040 : 0));
+#else
+    __builtin_aarch64_set_fpcr((__builtin_aarch64_get_fpcr() & ~(1u << 24)) | unsigned(on) << 24);
+#endif
 }
 
 void run_group() {
@@ -161,12 +171,14 @@ void run(const Entry& kernel, unsigned groups, unsigned items, std::vector<uint8
     now.args = args.data();
     // Groups that depend on each other's order give results that change.
     bool backwards = toss();
+    flush(flushes_subnormals);
     for (uint64_t i = 0, n = uint64_t(groups) * items; i < n; i++) {
         uint64_t index = backwards ? n - 1 - i : i;
         now.group = index % groups;
         now.item = index / groups;
         run_group();
     }
+    flush(false);
 }
 
 }

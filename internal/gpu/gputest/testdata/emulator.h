@@ -29,6 +29,8 @@ bool toss();
 // The things that a driver has handed out and not had back.
 extern long live;
 
+extern bool flushes_subnormals;
+
 // GPU addresses are not host pointers, and each belongs to one span of memory.
 typedef uint64_t Address;
 Address expose(void* host, size_t bytes);
