@@ -14,7 +14,6 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
@@ -63,6 +62,7 @@ type Office struct {
 	logger   *slog.Logger
 	now      func() time.Time
 	throttle throttle
+	faults   faults
 
 	closers []io.Closer
 	serving sync.WaitGroup
@@ -165,21 +165,3 @@ func (o *Office) Close() error {
 	o.serving.Wait()
 	return o.Store.Close()
 }
-
-// fault logs a failure that is the server's own.
-func (o *Office) fault(err error) {
-	if o.running.Err() == nil {
-		o.logger.Error("the post office failed at a request", "error", err)
-	}
-}
-
-// libraryLog takes the protocol libraries' complaints. Most are about clients that hang up.
-type libraryLog struct{ office *Office }
-
-func (l libraryLog) Printf(format string, args ...any) {
-	if strings.HasPrefix(format, "panic") || strings.HasPrefix(format, "handling") {
-		l.office.fault(fmt.Errorf(format, args...))
-	}
-}
-
-func (libraryLog) Println(...any) {}

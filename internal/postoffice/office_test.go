@@ -2,6 +2,7 @@ package postoffice
 
 import (
 	"fmt"
+	"log/slog"
 	"net"
 	"net/textproto"
 	"os"
@@ -173,4 +174,20 @@ func TestBotFollowsItsAddressButTakesNobodys(t *testing.T) {
 		t.Errorf("the bot was %+v, and is %+v", first.bot, renamed.bot)
 	}
 	wantError(t, dialSMTP(t, renamed, alice, password).SendMail(alice, []string{bot}, strings.NewReader("")), "550")
+}
+
+func TestALastingFaultIsTemporaryAndLoggedOnce(t *testing.T) {
+	t.Parallel()
+	log := must(os.Create(filepath.Join(t.TempDir(), "log")))
+	defer log.Close()
+	office := open(t, Options{Logger: slog.New(slog.NewTextHandler(log, nil))})
+	reader, sender := logIn(t, office, alice), dialSMTP(t, office, alice, password)
+	check(t, office.Store.Close())
+	for range 3 {
+		reader.want("SELECT INBOX", "t NO")
+		wantError(t, sender.Mail(alice, nil), "451")
+	}
+	if logged := string(must(os.ReadFile(log.Name()))); strings.Count(logged, "\n") != 1 {
+		t.Errorf("got:\n%s", logged)
+	}
 }
