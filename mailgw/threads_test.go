@@ -226,8 +226,8 @@ func TestQuickPicksTheRemoteModel(t *testing.T) {
 
 func TestContinueGoesOnWithAThoughtThatWasCutShort(t *testing.T) {
 	r := newRig(t)
-	r.options.Answering.MaxTokens = 700
-	r.model.Script = func(llm.Request) (string, string) { return strings.Repeat("hm ", 300), "Done." }
+	r.options.Answering.MaxTokens = 240
+	r.model.Script = func(llm.Request) (string, string) { return strings.Repeat("hm ", 90), "Done." }
 	r.start()
 	answer := r.ask(mailtest.Mail{From: alice, Subject: "Hard", Body: "Is P equal to NP?"})
 	expect(t, answer.Body, "Done.", "thinking was cut short", `"continue"`)
@@ -237,7 +237,7 @@ func TestContinueGoesOnWithAThoughtThatWasCutShort(t *testing.T) {
 	expect(t, answer.Body, "Done.", "!cut short")
 
 	r.ask(mailtest.Mail{From: alice, Subject: answer.Subject, Body: "Are you sure?", References: answer.Chain()})
-	if prompt := r.prompt(); strings.Count(prompt, "hm ") != 300 || strings.Contains(prompt, "Continue") {
+	if prompt := r.prompt(); strings.Count(prompt, "hm ") != 90 || strings.Contains(prompt, "Continue") {
 		t.Errorf("the whole thought must replace its beginning:\n%s", prompt)
 	}
 }

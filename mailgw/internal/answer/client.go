@@ -41,7 +41,7 @@ type cuts struct {
 }
 
 // Prompt words the job's thread, as far as those who will get the answer may see it.
-func (c *Client) Prompt(ctx context.Context, job jobs.Job, model llm.Model, limit int) (jobs.Prompt, error) {
+func (c *Client) Prompt(ctx context.Context, job jobs.Job, model llm.Model, lowered int) (jobs.Prompt, error) {
 	stored, questions, err := c.load(ctx, job)
 	if err != nil {
 		return jobs.Prompt{}, err
@@ -55,10 +55,14 @@ func (c *Client) Prompt(ctx context.Context, job jobs.Job, model llm.Model, limi
 	}
 	steps := stored.Conversation(result.Audience)
 
-	limit = min(cmp.Or(limit, c.MaxPromptTokens), c.limit(model))
+	limit := min(cmp.Or(lowered, c.MaxPromptTokens), c.limit(model))
 	fitted, err := c.fit(model, job.Effort, steps, limit)
 	if err != nil {
 		return jobs.Prompt{}, err
+	}
+	if fitted.Tokens > limit && lowered > 0 {
+		// A lowered limit is only a guess at the model's own.
+		return jobs.Prompt{}, fmt.Errorf("%w: the mail alone has about %d tokens", llm.ErrContextOverflow, fitted.Tokens)
 	}
 	if fitted.Tokens > limit {
 		return jobs.Prompt{}, fmt.Errorf("%w: the mail has %d tokens, and the limit is %d", llm.ErrContextOverflow, fitted.Tokens, limit)
