@@ -121,6 +121,7 @@ func (c *initCommand) sayWhatNext(term terminal, cfg *config.Config) {
 	} else if c.NoLogin {
 		step("tries the mailbox", withConfig("login")...)
 	}
+	step("checks everything", withConfig("doctor")...)
 	step("then write to "+cfg.Address.Address, withConfig("serve")...)
 }
 

@@ -110,7 +110,7 @@ memory = "auto"
 
 func TestMistakesNameTheCure(t *testing.T) {
 	for text, want := range map[string]string{
-		"adddress = 'a@b.c'":                                "unknown key adddress: did you mean address?",
+		"adddress = 'a@b.c'":                              "unknown key adddress: did you mean address?",
 		"[access]\nallowed = []":                          "unknown key access.allowed: did you mean access.allow?",
 		"[answer]\nmax-tokens = 1":                        "did you mean answer.max_tokens?",
 		"[impa]":                                          "unknown section [impa]: did you mean [imap]?",
