@@ -7,10 +7,13 @@ import "nightmail/internal/compute"
 func avx2Kernels() *Set {
 	s := &Set{Lanes: 8}
 	s.Dot[compute.BF16] = []func(*Product){avx2DotBF16x1, avx2DotBF16x2, avx2DotBF16x3}
+	s.nearDot[compute.BF16] = avx2DotBF16x1Near
 	s.Widen[compute.BF16] = avx2WidenBF16
 	s.Dot[compute.MXFP4] = []func(*Product){avx2DotMXFP4x1, avx2DotMXFP4x2, avx2DotMXFP4x3}
+	s.nearDot[compute.MXFP4] = avx2DotMXFP4x1Near
 	s.Widen[compute.MXFP4] = avx2WidenMXFP4
 	s.Dot[compute.Packed] = []func(*Product){avx2DotPackedx1, avx2DotPackedx2, avx2DotPackedx3, avx2DotPackedx4}
+	s.nearDot[compute.Packed] = avx2DotPackedx1Near
 	s.Widen[compute.Packed] = avx2WidenPacked
 	s.Dot[Widened] = []func(*Product){avx2DotWidenedx1, avx2DotWidenedx2, avx2DotWidenedx3}
 	s.Outer = avx2Outer
@@ -31,7 +34,7 @@ func avx2Kernels() *Set {
 	s.GeluTanh = avx2GeluTanh
 	s.FromBF16 = avx2FromBF16
 	s.Inner = avx2Inner
-	s.Reads = []func([]byte){avx2ReadOneStream, avx2ReadFourStreams}
+	s.Reads = []func([]byte){avx2Read1IntoL1, avx2Read1IntoL2, avx2Read4IntoL2}
 	s.Spin = avx2Spin
 	s.SpinFLOPs = 192
 	return s
@@ -47,6 +50,9 @@ func avx2DotBF16x2(p *Product)
 func avx2DotBF16x3(p *Product)
 
 //go:noescape
+func avx2DotBF16x1Near(p *Product)
+
+//go:noescape
 func avx2WidenBF16(p *Product)
 
 //go:noescape
@@ -57,6 +63,9 @@ func avx2DotMXFP4x2(p *Product)
 
 //go:noescape
 func avx2DotMXFP4x3(p *Product)
+
+//go:noescape
+func avx2DotMXFP4x1Near(p *Product)
 
 //go:noescape
 func avx2WidenMXFP4(p *Product)
@@ -72,6 +81,9 @@ func avx2DotPackedx3(p *Product)
 
 //go:noescape
 func avx2DotPackedx4(p *Product)
+
+//go:noescape
+func avx2DotPackedx1Near(p *Product)
 
 //go:noescape
 func avx2WidenPacked(p *Product)
@@ -137,10 +149,13 @@ func avx2FromBF16(out []float32, src []byte)
 func avx2Inner(a []float32, b []float32) float32
 
 //go:noescape
-func avx2ReadOneStream(data []byte)
+func avx2Read1IntoL1(data []byte)
 
 //go:noescape
-func avx2ReadFourStreams(data []byte)
+func avx2Read1IntoL2(data []byte)
+
+//go:noescape
+func avx2Read4IntoL2(data []byte)
 
 //go:noescape
 func avx2Spin(n int)

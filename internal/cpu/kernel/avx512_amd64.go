@@ -7,10 +7,13 @@ import "nightmail/internal/compute"
 func avx512Kernels() *Set {
 	s := &Set{Lanes: 16}
 	s.Dot[compute.BF16] = []func(*Product){avx512DotBF16x1, avx512DotBF16x2, avx512DotBF16x3, avx512DotBF16x4, avx512DotBF16x5, avx512DotBF16x6}
+	s.nearDot[compute.BF16] = avx512DotBF16x1Near
 	s.Widen[compute.BF16] = avx512WidenBF16
 	s.Dot[compute.MXFP4] = []func(*Product){avx512DotMXFP4x1, avx512DotMXFP4x2, avx512DotMXFP4x3, avx512DotMXFP4x4, avx512DotMXFP4x5, avx512DotMXFP4x6}
+	s.nearDot[compute.MXFP4] = avx512DotMXFP4x1Near
 	s.Widen[compute.MXFP4] = avx512WidenMXFP4
 	s.Dot[compute.Packed] = []func(*Product){avx512DotPackedx1, avx512DotPackedx2, avx512DotPackedx3, avx512DotPackedx4, avx512DotPackedx5, avx512DotPackedx6}
+	s.nearDot[compute.Packed] = avx512DotPackedx1Near
 	s.Widen[compute.Packed] = avx512WidenPacked
 	s.Dot[Widened] = []func(*Product){avx512DotWidenedx1, avx512DotWidenedx2, avx512DotWidenedx3, avx512DotWidenedx4, avx512DotWidenedx5, avx512DotWidenedx6}
 	s.Outer = avx512Outer
@@ -31,7 +34,7 @@ func avx512Kernels() *Set {
 	s.GeluTanh = avx512GeluTanh
 	s.FromBF16 = avx512FromBF16
 	s.Inner = avx512Inner
-	s.Reads = []func([]byte){avx512ReadOneStream, avx512ReadFourStreams}
+	s.Reads = []func([]byte){avx512Read1IntoL1, avx512Read1IntoL2, avx512Read4IntoL2}
 	s.Spin = avx512Spin
 	s.SpinFLOPs = 768
 	return s
@@ -56,6 +59,9 @@ func avx512DotBF16x5(p *Product)
 func avx512DotBF16x6(p *Product)
 
 //go:noescape
+func avx512DotBF16x1Near(p *Product)
+
+//go:noescape
 func avx512WidenBF16(p *Product)
 
 //go:noescape
@@ -77,6 +83,9 @@ func avx512DotMXFP4x5(p *Product)
 func avx512DotMXFP4x6(p *Product)
 
 //go:noescape
+func avx512DotMXFP4x1Near(p *Product)
+
+//go:noescape
 func avx512WidenMXFP4(p *Product)
 
 //go:noescape
@@ -96,6 +105,9 @@ func avx512DotPackedx5(p *Product)
 
 //go:noescape
 func avx512DotPackedx6(p *Product)
+
+//go:noescape
+func avx512DotPackedx1Near(p *Product)
 
 //go:noescape
 func avx512WidenPacked(p *Product)
@@ -170,10 +182,13 @@ func avx512FromBF16(out []float32, src []byte)
 func avx512Inner(a []float32, b []float32) float32
 
 //go:noescape
-func avx512ReadOneStream(data []byte)
+func avx512Read1IntoL1(data []byte)
 
 //go:noescape
-func avx512ReadFourStreams(data []byte)
+func avx512Read1IntoL2(data []byte)
+
+//go:noescape
+func avx512Read4IntoL2(data []byte)
 
 //go:noescape
 func avx512Spin(n int)

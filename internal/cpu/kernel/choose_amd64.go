@@ -19,6 +19,7 @@ func vectorChoices() []choice {
 
 func avx512() *Set {
 	s := avx512Kernels()
+	s.suitVendor()
 	s.FusedRows = [Widened]int{compute.BF16: 30, compute.MXFP4: 48, compute.Packed: 24}
 	s.Order = [Widened][StepCols]uint8{evensThenOdds(16), evensThenOdds(16), evensThenOdds(16)}
 	s.ScaleTable = floatScaleTable()
@@ -27,6 +28,7 @@ func avx512() *Set {
 
 func avx2() *Set {
 	s := avx2Kernels()
+	s.suitVendor()
 	s.FusedRows = [Widened]int{compute.BF16: 16, compute.MXFP4: 7, compute.Packed: 12}
 	// A vector has low nibbles in its low half and high nibbles in its high half.
 	nibbles := order(func(place int) int { return place/16*16 + place/8%2*2 + place%4*4 + place/4%2 })

@@ -31,7 +31,7 @@ func neonKernels() *Set {
 	s.GeluTanh = neonGeluTanh
 	s.FromBF16 = neonFromBF16
 	s.Inner = neonInner
-	s.Reads = []func([]byte){neonReadOneStream, neonReadFourStreams}
+	s.Reads = []func([]byte){neonRead1IntoL1, neonRead1IntoL2, neonRead4IntoL2}
 	s.Spin = neonSpin
 	s.SpinFLOPs = 192
 	return s
@@ -176,10 +176,13 @@ func neonFromBF16(out []float32, src []byte)
 func neonInner(a []float32, b []float32) float32
 
 //go:noescape
-func neonReadOneStream(data []byte)
+func neonRead1IntoL1(data []byte)
 
 //go:noescape
-func neonReadFourStreams(data []byte)
+func neonRead1IntoL2(data []byte)
+
+//go:noescape
+func neonRead4IntoL2(data []byte)
 
 //go:noescape
 func neonSpin(n int)

@@ -12282,7 +12282,23 @@ done2:
 	FMOVS F0, ret+48(FP)
 	RET
 
-TEXT ·neonReadOneStream(SB), 0, $0-24
+TEXT ·neonRead1IntoL1(SB), 0, $0-24
+	MOVD data_len+8(FP), R1
+	LSL $0, R1
+	MOVD data_base+0(FP), R2
+
+loop1:
+	WORD $0xf9880040 // prfm pldl1keep, [x2, #4096]
+	WORD $0x3dc00040 // ldr q0, [x2, #0]
+	WORD $0x3dc00440 // ldr q0, [x2, #16]
+	WORD $0x3dc00840 // ldr q0, [x2, #32]
+	WORD $0x3dc00c40 // ldr q0, [x2, #48]
+	ADD $64, R2
+	SUBS $64, R1
+	BGT loop1
+	RET
+
+TEXT ·neonRead1IntoL2(SB), 0, $0-24
 	MOVD data_len+8(FP), R1
 	LSL $0, R1
 	MOVD data_base+0(FP), R2
@@ -12298,7 +12314,7 @@ loop1:
 	BGT loop1
 	RET
 
-TEXT ·neonReadFourStreams(SB), 0, $0-24
+TEXT ·neonRead4IntoL2(SB), 0, $0-24
 	MOVD data_len+8(FP), R1
 	LSR $2, R1
 	MOVD data_base+0(FP), R2

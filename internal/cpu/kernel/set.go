@@ -39,6 +39,8 @@ type Set struct {
 	// Dot[format][n−1] adds the products of n rows of X to Out. Every format gives the same bits for the
 	// same Order. Kernels for Widened, and for more rows than it has, take one run at most.
 	Dot [Widened + 1][]func(*Product)
+	// nearDot[format] is Dot[format][0] for processors that stream fastest by prefetching into the L1 cache.
+	nearDot [Widened]func(*Product)
 	// Widen[format] decodes weights into Out, for many rows to use.
 	Widen [Widened]func(*Product)
 	// FusedRows[format] is the most rows for which decoding within Dot is faster than Widen.

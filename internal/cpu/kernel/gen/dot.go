@@ -101,7 +101,7 @@ func (d *dotter) run(lines int, aheadStep mem) {
 	}
 	d.loop(d.steps, 1, func() {
 		for line := range lines {
-			d.prefetch(at(d.ahead, line*cacheLine), 2)
+			d.prefetch(at(d.ahead, line*cacheLine), d.aheadLevel)
 		}
 		d.addInt(d.ahead, aheadStep)
 		d.decoder.beginStep()

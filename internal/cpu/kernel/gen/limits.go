@@ -1,9 +1,17 @@
 package main
 
+import (
+	"fmt"
+	"strings"
+)
+
 func (g *generator) limits() {
-	one := g.kernel("ReadOneStream", "data []byte", "", func() { g.read(0) })
-	four := g.kernel("ReadFourStreams", "data []byte", "", func() { g.read(2) })
-	g.set("Reads", "[]func([]byte){"+one+", "+four+"}")
+	var reads []string
+	for _, r := range []struct{ halvings, level int }{{0, 1}, {0, 2}, {2, 2}} {
+		name := fmt.Sprintf("Read%dIntoL%d", 1<<r.halvings, r.level)
+		reads = append(reads, g.kernel(name, "data []byte", "", func() { g.read(r.halvings, r.level) }))
+	}
+	g.set("Reads", "[]func([]byte){"+strings.Join(reads, ", ")+"}")
 	sums := g.dotRows * tileRows
 	g.set("Spin", g.kernel("Spin", "n int", "", func() {
 		n, all, factors := g.arg(g.param("n")), g.zeros(sums), g.zeros(2)
@@ -16,8 +24,8 @@ func (g *generator) limits() {
 	g.set("SpinFLOPs", 2*sums*g.lanes)
 }
 
-// read halves the data some times, and goes through the parts side by side.
-func (g *generator) read(halvings int) {
+// read halves the data some times, and goes through the parts side by side, prefetching into a level of cache.
+func (g *generator) read(halvings, level int) {
 	const ahead = 4096
 	streams := 1 << halvings
 	n, vs := g.arg(g.param("data_len")), g.vecs.takeN(streams)
@@ -29,7 +37,7 @@ func (g *generator) read(halvings int) {
 	}
 	g.loop(n, cacheLine, func() {
 		for i, r := range from {
-			g.prefetch(at(r, ahead), 2)
+			g.prefetch(at(r, ahead), level)
 			for offset := 0; offset < cacheLine; offset += g.size {
 				g.load(vs[i], at(r, offset))
 			}

@@ -42,6 +42,8 @@ type walk struct {
 	args, w reg
 	// tile holds the current tile's W, and side its Side.
 	tile, side mem
+	// aheadLevel is the cache that weights are prefetched into.
+	aheadLevel int
 	// use consumes decoded vectors, and frees them.
 	use func(...weight)
 }
@@ -72,13 +74,25 @@ func (g *generator) products() {
 		}
 		g.set("Dot["+f.constant+"]", "[]func(*Product){"+strings.Join(names, ", ")+"}")
 		if f.name != "Widened" {
+			g.nearDot(f.name, f.constant, func(k *walk) { k.dot(f.decoder, 1, f.lines) })
 			g.set("Widen["+f.constant+"]", g.kernel("Widen"+f.name, "p *Product", "", func() { g.newWalk().widen(f.decoder) }))
 		}
 	}
 }
 
+// nearDot emits the one-row kernel again, with its prefetches aimed at the L1 cache.
+func (g *generator) nearDot(name, format string, body func(*walk)) {
+	if g.arch == "amd64" {
+		g.set("nearDot["+format+"]", g.kernel("Dot"+name+"x1Near", "p *Product", "", func() {
+			k := g.newWalk()
+			k.aheadLevel = 1
+			body(k)
+		}))
+	}
+}
+
 func (g *generator) newWalk() *walk {
-	return &walk{generator: g, args: g.arg(g.param("p")), w: g.regs.take()}
+	return &walk{generator: g, args: g.arg(g.param("p")), w: g.regs.take(), aheadLevel: 2}
 }
 
 // copyOf returns a local variable that begins with a field's value.
