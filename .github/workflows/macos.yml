@@ -24,7 +24,7 @@ jobs:
           go-version-file: go.mod
       - name: Conformance suite and goldens
         run: go test -v -tags gpu ./metal
-      - name: Goldens, layer by layer
+      - name: Goldens layer by layer, and the invariant
         run: go test -tags gpu -run GPU ./engine/internal/decode
       - name: The demo
         run: go run ./cmd/nightmail demo

@@ -27,7 +27,7 @@ const (
 
 // allocationProperties is CUmemAllocationProp.
 type allocationProperties struct {
-	kind, handleTypes    int32
+	kind, _              int32
 	locationKind, device int32
 	_                    [16]byte
 }

@@ -75,6 +75,9 @@ func randomPlan(rng *rand.Rand, c *Checkpoint, roomy plan.Plan) plan.Plan {
 	}
 	p.Card = pin(roomy.Card.Stored)
 	p.Host = pin(needs.Trunk - p.Card.Stored)
+	if roomy.Card.Stored > 0 {
+		p.Stage, p.EmbeddingInMemory = int64(rng.IntN(4))<<17, rng.IntN(2) == 0
+	}
 	return p
 }
 

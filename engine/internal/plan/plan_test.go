@@ -49,8 +49,11 @@ func TestAPlanStaysWithinItsLimits(t *testing.T) {
 			}
 			continue
 		}
-		device := m.Fixed + int64(p.Rows)*m.Row + int64(p.Sequences)*(m.State+int64(p.Context)*m.Position) + p.Card.Bytes
+		device := m.Fixed + int64(p.Rows)*m.Row + int64(p.Sequences)*(m.State+int64(p.Context)*m.Position) + p.Card.Bytes + p.Stage
 		host := m.Heap + limits.DeviceHost + p.Host.Bytes + int64(p.ExpertSlots+p.TrunkSlots+p.CacheSlots)*m.Slot
+		if p.EmbeddingInMemory {
+			host += m.Embedding
+		}
 		if p.ExpertsOnCard {
 			device += int64(m.Experts) * m.Slot
 		}
@@ -92,5 +95,12 @@ func TestTooLittleMemoryNamesTheCure(t *testing.T) {
 	_, err := plan.Divide(needs(93, 896), plan.Limits{Host: gib})
 	if err == nil || !strings.Contains(err.Error(), "at least") || !strings.Contains(err.Error(), "--memory") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestASmallCardHelps(t *testing.T) {
+	p := divide(t, needs(93, 896), plan.Limits{Host: 106 * gib, Card: 22 * gib})
+	if p.Streamed > 0 || p.Card.Stored < 10*gib || !p.Host.Packed || p.Stage == 0 || p.Context < 32000 {
+		t.Errorf("the trunk is not shared between the card and the host, packed and staged: %v", p)
 	}
 }

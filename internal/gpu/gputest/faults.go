@@ -42,7 +42,7 @@ func session(t *testing.T, open Opener) (err error) {
 	if err != nil {
 		return err
 	}
-	w := fillWeights(host.Bytes(), sumRows, 1)
+	w := fillWeights(host.Bytes(), 1)
 	if d.Info().OwnBytes > 0 {
 		if _, err := d.Keep(w); err != nil {
 			return err

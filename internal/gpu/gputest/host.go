@@ -22,12 +22,12 @@ const sumRows, sumCols = 20, 64
 func SmallSizes() gpu.Sizes { return gpu.Sizes{ScratchBytes: 64 << 10, MailboxBytes: 64 << 10} }
 
 // fillWeights makes a matrix whose products with ones are all n·sumCols.
-func fillWeights(data []byte, rows, n int) compute.Weights {
-	data = data[:2*rows*sumCols]
+func fillWeights(data []byte, n int) compute.Weights {
+	data = data[:2*sumRows*sumCols]
 	for i := 0; i < len(data); i += 2 {
 		binary.LittleEndian.PutUint16(data[i:], uint16(math.Float32bits(float32(n))>>16))
 	}
-	return compute.Weights{Format: compute.BF16, Rows: rows, Cols: sumCols, Data: data}
+	return compute.Weights{Format: compute.BF16, Rows: sumRows, Cols: sumCols, Data: data}
 }
 
 // ones returns a row of ones, and a matrix for products.
@@ -77,7 +77,7 @@ func streaming(t *testing.T, d *gpu.Device) {
 		call := make([]compute.Product, min(1+random.IntN(4), products-first))
 		for i := range call {
 			free = free[8*random.IntN(2):]
-			call[i] = compute.Product{W: fillWeights(free, sumRows, (first+i)%200+1), Out: out.RowRange(first+i, 1)}
+			call[i] = compute.Product{W: fillWeights(free, (first+i)%200+1), Out: out.RowRange(first+i, 1)}
 			slots[first+i].bytes, free = free[:slotBytes], free[slotBytes:]
 		}
 		onNewThread(func() { d.MatMul(x, call) })
@@ -117,7 +117,7 @@ func staging(t *testing.T, d *gpu.Device) {
 	var weights []compute.Weights
 	var products []compute.Product
 	for i := range 3 {
-		weights = append(weights, fillWeights(host.Bytes()[i*bytes:], sumRows, i+1))
+		weights = append(weights, fillWeights(host.Bytes()[i*bytes:], i+1))
 		products = append(products, compute.Product{W: weights[i], Out: out.RowRange(i, 1)})
 	}
 	for round, offered := range [][]compute.Weights{weights, weights[2:]} {
@@ -171,7 +171,7 @@ func noGarbage(t *testing.T, d *gpu.Device) {
 	check(t, err)
 	host, err := d.AllocHost(2 * sumRows * sumCols)
 	check(t, err)
-	products, inputs := []compute.Product{{W: fillWeights(host.Bytes(), sumRows, 1), Out: out}}, []compute.Matrix{x}
+	products, inputs := []compute.Product{{W: fillWeights(host.Bytes(), 1), Out: out}}, []compute.Matrix{x}
 	index, values, lease := []int32{0}, make([]float32, sumCols), new(slot)
 	// The race detector drops a share of what purego pools.
 	if allocations := testing.AllocsPerRun(20, func() {
