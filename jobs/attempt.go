@@ -47,11 +47,12 @@ func (a *attempt) accept(progress llm.Progress) {
 		if a.responding = a.responding || token.Channel != llm.Thought; !a.responding {
 			a.ThoughtTokens++
 		}
+		// Only a token that will not have to be made again is progress.
 		if a.pending.add(token); token.ID != llm.NoID {
-			a.ids = append(a.ids, token.ID)
+			a.ids, a.crashes = append(a.ids, token.ID), 0
 		}
 		a.Tokens++
-		a.crashes, a.Note = 0, ""
+		a.Note = ""
 	}
 	if a.call != nil && len(progress.Tokens) > 0 {
 		a.call.push(progress.Tokens)

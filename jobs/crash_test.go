@@ -123,21 +123,37 @@ func TestJobThatKeepsCrashingIsSetAsideAndItsBatchIsNot(t *testing.T) {
 	})
 }
 
-func TestCrashesWithProgressBetweenThemAreNotHeldAgainstAJob(t *testing.T) {
-	simulate(t, func(t *testing.T, o *office) {
+func TestKillsFromOutsideAreNotHeldAgainstAJob(t *testing.T) {
+	simulate(t, func(_ *testing.T, o *office) {
 		o.ask(Spec{}, "200 5")
-		for range 2 * setAsideAfter {
-			model := slowModel()
-			model.PrefillTime = 0
-			stop := o.serveLocal(model)
-			time.Sleep(2500 * time.Millisecond)
+		// Some lives are long enough for a token, and then comes a long run of those that are not.
+		for kill := range 3 + 2*setAsideAfter {
+			stop := o.serveLocal(slowModel())
+			if time.Sleep(time.Second / 4); kill < 3 {
+				time.Sleep(10 * time.Second)
+			}
 			w := o.wreck("kill")
 			stop()
-			o = newOffice(t, w.dir)
+			o = newOffice(o.t, w.dir)
 		}
 		o.serveLocal(slowModel())
 		o.await(1)
 		o.wantMail(filler(5) + ".")
+	})
+}
+
+func TestStreamThatAlwaysCrashesHalfwayIsSetAside(t *testing.T) {
+	simulate(t, func(_ *testing.T, o *office) {
+		o.ask(Spec{Backend: Remote}, "200 5")
+		for range setAsideAfter + 1 {
+			_, stop := o.serve(WorkerOptions{Remote: &llmtest.Model{Remote: true, TokenTime: time.Second, Script: script}})
+			time.Sleep(10 * time.Second)
+			w := o.wreck("halfway")
+			stop()
+			o = newOffice(o.t, w.dir)
+			o.sent = w.sent
+		}
+		o.wantMail("failed: " + errCrashes.Error())
 	})
 }
 

@@ -3,21 +3,12 @@ package jobs
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"time"
 
 	"nightmail/internal/llm"
 )
 
 const (
-	// A kill by the owner looks like a crash, so a job is set aside only after many with no token between them.
-	// Well before that it runs alone, so that the others in its batch are not blamed.
-	suspectAfter  = 2
-	setAsideAfter = 8
-	// A panic in the client is certain to be the job's doing, and counts for more.
-	panicWeight = 3
-
 	longestPause = time.Minute
 	// yieldAfter is how many failures make a job let others try, in case the fault is its own.
 	yieldAfter = 5
@@ -26,8 +17,6 @@ const (
 	leastFailures = 100
 	maxOverflows  = 4
 )
-
-var errCrashes = errors.New("it stopped the service again and again, so it was set aside to let the queue move on")
 
 // setback is a job's run of failures. A nil one is none.
 type setback struct {
@@ -160,7 +149,7 @@ func (l *lane) amend(ctx context.Context, a *attempt, change func(*Tx) error) bo
 // fail ends a job for good and tells its sender, unless that is what crashes.
 func (l *lane) fail(ctx context.Context, a *attempt, cause error) {
 	var notice *Outgoing
-	if !a.direct && a.crashes < 2*setAsideAfter {
+	if !a.direct && a.crashes < l.patience+setAsideAfter {
 		var err error
 		notice, err = l.compose(a, KindFailure, Failed, func(job Job) (Outgoing, error) {
 			return l.options.Client.Failure(ctx, job, cause)
@@ -181,22 +170,4 @@ func (l *lane) fail(ctx context.Context, a *attempt, cause error) {
 	if a.call != nil {
 		a.call.end(llm.Output{}, cause)
 	}
-}
-
-type panicError struct {
-	value any
-	stack string
-}
-
-func (p panicError) Error() string { return fmt.Sprint("panic: ", p.value) }
-
-// guard keeps a client's panic over one mail from ending the service. A model's panic does end it, as nothing
-// is known of the model's state afterwards.
-func guard[T any](fn func() (T, error)) (result T, err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = panicError{value, string(debug.Stack())}
-		}
-	}()
-	return fn()
 }

@@ -76,7 +76,7 @@ func (l *lane) requestFor(ctx context.Context, a *attempt, frozen *llm.Request) 
 			return nil, errAbandoned
 		}
 		return &a.call.request, nil
-	case a.crashes >= setAsideAfter:
+	case a.crashes >= l.patience:
 		return nil, errCrashes
 	case frozen == nil:
 		return l.freeze(ctx, a)

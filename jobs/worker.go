@@ -37,6 +37,8 @@ type Worker struct {
 	store   *Store
 	options WorkerOptions
 	calls   calls
+	// patience is how many crashes in a row set a job aside.
+	patience int
 	// recovered is closed once what the last process left has been put in order, and stopped when Run returns.
 	recovered, stopped chan struct{}
 }
@@ -61,7 +63,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := w.store.snapshots(w.options.SnapshotBudget).Tidy(); err != nil {
 		w.store.log.Warn("cannot tidy the snapshots", "error", err)
 	}
-	if err := w.store.insist(ctx, new(w.store.diskFault), (*Tx).recoverJobs); err != nil {
+	if err := w.store.insist(ctx, new(w.store.diskFault), w.recoverJobs); err != nil {
 		return nil // The context has ended.
 	}
 	close(w.recovered)
@@ -84,22 +86,6 @@ func (w *Worker) Run(ctx context.Context) error {
 
 func (w *Worker) model(backend Backend) llm.Model {
 	return map[Backend]llm.Model{Local: w.options.Local, Remote: w.options.Remote}[backend]
-}
-
-// recoverJobs counts a crash against each job that the last process died over, and drops the jobs whose
-// callers went with it.
-func (tx *Tx) recoverJobs() error {
-	if err := tx.execEach([]string{
-		`UPDATE jobs SET state = 'queued', crashes = crashes + 1 WHERE finished = 0 AND state = 'running'`,
-		`DELETE FROM facts WHERE name = '` + notesFact + `'`,
-	}); err != nil {
-		return err
-	}
-	orphans, err := tx.numbers(`SELECT id FROM jobs WHERE finished = 0 AND direct`)
-	for _, id := range orphans {
-		err = errors.Join(err, tx.end(id, Cancelled, "the service was restarted"))
-	}
-	return err
 }
 
 // keepHouse passes on other processes' changes, publishes the notes and applies the retention.
