@@ -32,7 +32,9 @@ type completeCommand struct {
 
 func (c completeCommand) Run(parsed *kong.Context, term terminal) error {
 	for _, candidate := range completion.Candidates(parsed.Model.Node, c.Words) {
-		fmt.Fprintln(term.out, candidate)
+		if _, err := fmt.Fprintln(term.out, candidate); err != nil {
+			return err
+		}
 	}
 	return nil
 }
