@@ -41,6 +41,8 @@ type Options struct {
 	ImageTokens int
 	// OpenDevice opens the back end, at first and again after Rest or a device's failure. Nil uses the CPU.
 	OpenDevice func() (compute.Device, error)
+	// OpenSpareDevice, if set, is used when that back end's card is too small for the model.
+	OpenSpareDevice func() (compute.Device, error)
 	// Loading, if set, is told the bytes loaded so far and in all.
 	Loading func(done, total int64)
 	Store   expertstore.Options
@@ -123,7 +125,16 @@ func (e *Engine) openTokenizer() error {
 }
 
 func (e *Engine) openDevice() error {
-	device, err := e.opts.OpenDevice()
+	err := e.planOn(e.opts.OpenDevice)
+	if small, ok := errors.AsType[*plan.TooSmallError](err); ok && small.OnCard && e.opts.OpenSpareDevice != nil {
+		e.opts.Logger.Warn("passing over the GPU", "reason", err)
+		return e.planOn(e.opts.OpenSpareDevice)
+	}
+	return err
+}
+
+func (e *Engine) planOn(open func() (compute.Device, error)) error {
+	device, err := open()
 	if err != nil {
 		return err
 	}

@@ -220,3 +220,18 @@ func TestOpenNamesTheBadShard(t *testing.T) {
 		}
 	}
 }
+
+type smallCard struct{ compute.Device }
+
+func (smallCard) Info() compute.Info { return compute.Info{Name: "card", OwnBytes: 1} }
+
+func TestASpareDeviceStandsInForACardThatIsTooSmall(t *testing.T) {
+	openCPU := func() (compute.Device, error) { return cpu.New(cpu.Options{}) }
+	e := openToy(t, Options{OpenSpareDevice: openCPU, OpenDevice: func() (compute.Device, error) {
+		device, err := openCPU()
+		return smallCard{device}, err
+	}})
+	if !strings.HasPrefix(e.Plan(), "cpu") {
+		t.Errorf("the plan is %s", e.Plan())
+	}
+}

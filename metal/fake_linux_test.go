@@ -50,28 +50,17 @@ func TestNoMetal(t *testing.T) {
 }
 
 func TestUnsuitableMacs(t *testing.T) {
-	for _, c := range []struct {
-		setting string
-		value   int
-		want    string
-	}{
-		{"devices", 0, "offers no GPU"},
-		{"unified memory", 0, "Apple silicon"},
-		{"argument buffers", 0, "Apple silicon"},
-		{"macOS", 12, "macOS 13"},
-		{"threads", 128, "128 threads a group"},
-		{"threadgroup memory", 8 << 10, "threadgroup memory"},
-		{"working set", 1 << 20, "iogpu.wired_limit_mb"},
-		{"max buffer length", 1 << 20, "largest buffer"},
-	} {
-		t.Run(c.setting, func(t *testing.T) {
-			fake, open := fakeMac(t)
-			fake.Set(c.setting, c.value)
-			if _, err := open(gpu.Sizes{}); err == nil || !strings.Contains(err.Error(), c.want) {
-				t.Errorf("the error is %v; want %q", err, c.want)
-			}
-		})
-	}
+	fake, open := fakeMac(t)
+	gputest.Refusals(t, fake, open, []gputest.Unsuitable{
+		{Setting: "devices", Value: 0, Want: "offers no GPU"},
+		{Setting: "unified memory", Value: 0, Want: "Apple silicon"},
+		{Setting: "argument buffers", Value: 0, Want: "Apple silicon"},
+		{Setting: "macOS", Value: 12, Want: "macOS 13"},
+		{Setting: "threads", Value: 128, Want: "128 threads a group"},
+		{Setting: "threadgroup memory", Value: 8 << 10, Want: "threadgroup memory"},
+		{Setting: "working set", Value: 1 << 20, Want: "iogpu.wired_limit_mb"},
+		{Setting: "max buffer length", Value: 1 << 20, Want: "largest buffer"},
+	})
 }
 
 func TestAllThatIsOfferedFitsTheWorkingSet(t *testing.T) {

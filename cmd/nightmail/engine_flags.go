@@ -24,7 +24,16 @@ type deviceFlags struct {
 
 func (f engineFlags) options(term terminal) engine.Options {
 	logger := term.logger()
-	return engine.Options{Dirs: f.Model, Memory: int64(f.Memory), OpenDevice: f.opener(logger), Logger: logger}
+	return engine.Options{Dirs: f.Model, Memory: int64(f.Memory), OpenDevice: f.opener(logger), OpenSpareDevice: f.spare(), Logger: logger}
+}
+
+// spare lets auto fall back on the CPU. A back end that was named has none.
+func (f deviceFlags) spare() func() (compute.Device, error) {
+	if f.Backend != "auto" {
+		return nil
+	}
+	f.Backend = "cpu"
+	return f.opener(nil)
 }
 
 func (f deviceFlags) opener(logger *slog.Logger) func() (compute.Device, error) {

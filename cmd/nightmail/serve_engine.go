@@ -15,7 +15,8 @@ func engineOptions(cfg *config.Config, log *slog.Logger) engine.Options {
 	model := cfg.Model
 	device := deviceFlags{Threads: uint16(model.Threads), Backend: model.Backend, GPUMemory: model.GPUMemory}
 	options := engine.Options{
-		Dirs: model.Dirs, Memory: int64(model.Memory), ImageTokens: model.ImageTokens, OpenDevice: device.opener(log), Logger: log,
+		Dirs: model.Dirs, Memory: int64(model.Memory), ImageTokens: model.ImageTokens, Logger: log,
+		OpenDevice: device.opener(log), OpenSpareDevice: device.spare(),
 	}
 	if !cfg.Answer.Images {
 		options.ImageTokens = -1

@@ -86,24 +86,13 @@ func TestNoDriver(t *testing.T) {
 }
 
 func TestUnsuitableCards(t *testing.T) {
-	for _, c := range []struct {
-		setting string
-		value   int
-		want    string
-	}{
-		{"cards", 0, "CUDA_ERROR_NO_DEVICE"},
-		{"major", 5, "compute capability 5.2"},
-		{"virtual memory", 0, "virtual memory"},
-		{"card bytes", 1 << 30, "12MiB more of the card's memory"},
-	} {
-		t.Run(c.setting, func(t *testing.T) {
-			fake, open := fakeCard(t, Options{})
-			fake.Set(c.setting, c.value)
-			if _, err := open(gpu.Sizes{}); err == nil || !strings.Contains(err.Error(), c.want) {
-				t.Errorf("the error is %v; want %q", err, c.want)
-			}
-		})
-	}
+	fake, open := fakeCard(t, Options{})
+	gputest.Refusals(t, fake, open, []gputest.Unsuitable{
+		{Setting: "cards", Value: 0, Want: "CUDA_ERROR_NO_DEVICE"},
+		{Setting: "major", Value: 5, Want: "compute capability 5.2"},
+		{Setting: "virtual memory", Value: 0, Want: "virtual memory"},
+		{Setting: "card bytes", Value: 1 << 30, Want: "12MiB more of the card's memory"},
+	})
 }
 
 func TestAllThatIsOfferedFitsUnderTheCap(t *testing.T) {

@@ -5,9 +5,11 @@ package gputest
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"testing"
 
 	"nightmail/internal/compute"
+	"nightmail/internal/gpu"
 	"nightmail/internal/llm"
 )
 
@@ -24,6 +26,24 @@ func Faults(t *testing.T, fake *Fake, open Opener) {
 				t.Errorf("the failure of call %d of %d was not reported", n, calls)
 			}
 		}
+	}
+}
+
+// Unsuitable is a setting of a fake with which it must not open, and what the error must say.
+type Unsuitable struct {
+	Setting string
+	Value   int
+	Want    string
+}
+
+// Refusals checks that each setting is refused with its reason, and leaves nothing behind.
+func Refusals(t *testing.T, fake *Fake, open Opener, cases []Unsuitable) {
+	for _, c := range cases {
+		fake.Set(c.Setting, c.Value)
+		if _, err := open(gpu.Sizes{}); err == nil || !strings.Contains(err.Error(), c.Want) {
+			t.Errorf("with %s %d the error is %v; want %q", c.Setting, c.Value, err, c.Want)
+		}
+		fake.Verify()
 	}
 }
 
