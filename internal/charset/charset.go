@@ -35,6 +35,9 @@ func decode(data []byte, label string) string {
 	if strings.HasSuffix(label, "utf-7") {
 		return decodeUTF7(data)
 	}
+	if label == "iso-2022-kr" {
+		return convert(korean.EUCKR, unshift(data))
+	}
 	valid, invalid := countUTF8(data)
 	labelled := lookup(label)
 	_, singleByte := labelled.(*charmap.Charmap)
@@ -52,6 +55,23 @@ func decode(data []byte, label string) string {
 		return repair(data)
 	}
 	return convert(guess(data), data)
+}
+
+// unshift turns ISO-2022-KR into EUC-KR, which sets the high bit where the other shifts out (RFC 1557).
+func unshift(data []byte) []byte {
+	var out []byte
+	shifted := false
+	for _, b := range bytes.ReplaceAll(data, []byte("\x1b$)C"), nil) {
+		switch {
+		case b == 0x0e, b == 0x0f:
+			shifted = b == 0x0e
+		case shifted && b > ' ':
+			out = append(out, b|0x80)
+		default:
+			out = append(out, b)
+		}
+	}
+	return out
 }
 
 // lookup gives the widest charset that goes by a label. It is nil for ASCII and UTF-8, which are the

@@ -90,3 +90,9 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestDecodeShiftedKorean(t *testing.T) {
+	if got := Decode([]byte("\x1b$)CQ: \x0eAz9. @T4O4Y\x0f?"), "ISO-2022-KR"); got != "Q: 질문 입니다?" {
+		t.Errorf("got %q", got)
+	}
+}

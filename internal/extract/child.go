@@ -2,6 +2,7 @@ package extract
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/gob"
 	"encoding/json"
@@ -14,6 +15,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -29,15 +31,23 @@ const (
 	exitTime   = 72
 )
 
-// caps bound a child. Processor time is the real limit; the wall clock's allows for a busy machine.
+// caps bound a child. The wall clock is left to the caller's context.
 type caps struct {
-	CPUSeconds  uint64
-	Wall        time.Duration
-	MemoryBytes uint64
+	// CPU is for the whole file, and PageCPU for opening a PDF and for each of its pages.
+	CPU, PageCPU time.Duration
+	MemoryBytes  uint64
 }
 
-func defaultCaps() caps {
-	return caps{CPUSeconds: 30, Wall: 3 * time.Minute, MemoryBytes: 1 << 30}
+// capsFor leaves a PDF time for twenty scanned pages.
+func capsFor(f format) caps {
+	c := caps{CPU: 10 * time.Second, MemoryBytes: 1 << 30}
+	switch f {
+	case formatShortPDF:
+		c.CPU, c.PageCPU = 4*time.Second, 2*time.Second
+	case formatPDF:
+		c.CPU, c.PageCPU = 40*time.Second, 4*time.Second
+	}
+	return c
 }
 
 type request struct {
@@ -62,24 +72,37 @@ func init() {
 	}
 }
 
+var (
+	errTooSlow   = errors.New("it took too long to read")
+	errOutOfTime = errors.New("the mail's attachments together took too long to read")
+)
+
 func readInChild(ctx context.Context, f format, data []byte, options Options) (Content, error) {
-	r := request{Format: f, Size: len(data), Options: options, Caps: defaultCaps()}
-	if f == formatPDF {
-		// Compiling PDFium takes seconds, more than interpreting it does for a few pages of text.
-		short := r
-		short.Format, short.Caps.CPUSeconds = formatShortPDF, 4
-		if content, err := short.run(ctx, data); !errors.Is(err, errTooSlow) {
-			return content, err
-		}
+	r := request{Format: f, Size: len(data), Options: options, Caps: capsFor(f)}
+	budget := cmp.Or(options.Budget, &Budget{Left: time.Hour})
+	if r.Caps.CPU = min(r.Caps.CPU, budget.Left); budget.Left <= 0 {
+		return Content{}, errOutOfTime
 	}
-	return r.run(ctx, data)
+	content, err := r.run(ctx, data, budget)
+	if errors.Is(err, errTooSlow) && (budget.Left <= 0 || ctx.Err() != nil) {
+		return Content{}, errOutOfTime
+	}
+	return content, err
 }
 
-var errTooSlow = errors.New("it took too long to read")
+func readPDFInChild(ctx context.Context, data []byte, options Options) (Content, error) {
+	// No reader opens a PDF without its trailer, which is what one that was cut off lacks.
+	if !bytes.Contains(data, []byte("/Root")) {
+		return Content{}, errDamaged
+	}
+	// Compiling PDFium takes seconds, more than interpreting it does for a few pages of text.
+	if content, err := readInChild(ctx, formatShortPDF, data, options); !errors.Is(err, errTooSlow) {
+		return content, err
+	}
+	return readInChild(ctx, formatPDF, data, options)
+}
 
-func (r request) run(ctx context.Context, data []byte) (Content, error) {
-	ctx, cancel := context.WithTimeout(ctx, r.Caps.Wall)
-	defer cancel()
+func (r request) run(ctx context.Context, data []byte, budget *Budget) (Content, error) {
 	encoded, err := json.Marshal(r)
 	if err != nil {
 		return Content{}, err
@@ -90,24 +113,26 @@ func (r request) run(ctx context.Context, data []byte) (Content, error) {
 	child.Dir = "/"
 	child.Stdin = bytes.NewReader(data)
 	output, err := child.Output()
+	var used time.Duration
+	if state := child.ProcessState; state != nil {
+		used = state.UserTime() + state.SystemTime()
+	}
+	budget.Left -= used
 	var result response
-	var exit *exec.ExitError
 	switch {
 	case err == nil && gob.NewDecoder(bytes.NewReader(output)).Decode(&result) == nil:
 	case ctx.Err() != nil:
 		return Content{}, errTooSlow
-	case err != nil && !errors.As(err, &exit):
+	case child.ProcessState == nil:
 		return Content{}, errors.New("the program that reads documents could not be started")
 	case child.ProcessState.ExitCode() == exitMemory:
 		return Content{}, fmt.Errorf("reading it takes more than %v of memory", bytesize.Size(r.Caps.MemoryBytes))
-	case child.ProcessState.ExitCode() == exitTime, child.ProcessState.UserTime()+child.ProcessState.SystemTime() >= time.Duration(r.Caps.CPUSeconds)*time.Second:
+	case child.ProcessState.ExitCode() == exitTime, used >= r.Caps.CPU:
 		return Content{}, errTooSlow
 	default:
 		return Content{}, errDamaged
 	}
-	if result.Skipped == errTooSlow.Error() {
-		return Content{}, errTooSlow
-	} else if result.Skipped != "" {
+	if result.Skipped != "" {
 		return Content{}, errors.New(result.Skipped)
 	}
 	return result.Content, nil
@@ -128,7 +153,8 @@ func serve(encoded string, in io.Reader, out io.Writer) error {
 	if err := json.Unmarshal([]byte(encoded), &r); err != nil {
 		return err
 	}
-	if err := r.Caps.enforce(); err != nil {
+	nextPage, err := r.Caps.enforce()
+	if err != nil {
 		return err
 	}
 	data := make([]byte, r.Size)
@@ -136,43 +162,51 @@ func serve(encoded string, in io.Reader, out io.Writer) error {
 		return err
 	}
 	var result response
-	var err error
 	switch r.Format {
 	case formatPDF, formatShortPDF:
-		result.Content, err = readPDF(data, r.Options, r.Format == formatShortPDF)
+		result.Content, err = readPDF(data, r.Options, r.Format == formatShortPDF, nextPage)
 	case formatOffice:
 		result.Content, err = readOffice(data, r.Options)
 	case formatImage:
 		err = decodeImage(data)
 	}
-	if err != nil {
+	if errors.Is(err, errTooSlow) {
+		os.Exit(exitTime)
+	} else if err != nil {
 		result.Skipped = err.Error()
 	}
 	return gob.NewEncoder(out).Encode(result)
 }
 
-// enforce watches memory from inside, since macOS has no working limit on it.
-func (c caps) enforce() error {
+// enforce watches memory and time from inside, since macOS has no working limit on memory. Each call of
+// nextPage starts a page's allowance.
+func (c caps) enforce() (nextPage func(), err error) {
 	debug.SetMemoryLimit(int64(c.MemoryBytes / 4 * 3))
 	// When the service is stopped the parent ends its child, and so knows that the file was not at fault.
 	signal.Ignore(os.Interrupt, syscall.SIGTERM)
-	overtime := make(chan os.Signal, 1)
-	signal.Notify(overtime, syscall.SIGXCPU)
+	var allowed atomic.Int64
+	allowed.Store(int64(c.CPU))
 	go func() {
 		samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
-		for tick := time.Tick(5 * time.Millisecond); ; {
+		for range time.Tick(5 * time.Millisecond) {
 			if metrics.Read(samples); samples[0].Value.Uint64()-samples[1].Value.Uint64() > c.MemoryBytes {
 				os.Exit(exitMemory)
 			}
-			select {
-			case <-overtime:
+			if processorTime() > time.Duration(allowed.Load()) {
 				os.Exit(exitTime)
-			case <-tick:
 			}
 		}
 	}()
-	return errors.Join(
-		syscall.Setrlimit(syscall.RLIMIT_CPU, &syscall.Rlimit{Cur: c.CPUSeconds, Max: c.CPUSeconds + 2}),
+	// Compiled WebAssembly cannot be preempted, and so can stall the watcher. Then the kernel ends it.
+	last := uint64(c.CPU/time.Second) + 2
+	return func() { allowed.Store(int64(min(c.CPU, processorTime()+c.PageCPU))) }, errors.Join(
+		syscall.Setrlimit(syscall.RLIMIT_CPU, &syscall.Rlimit{Cur: last, Max: last}),
 		syscall.Setrlimit(syscall.RLIMIT_CORE, &syscall.Rlimit{}),
 	)
+}
+
+func processorTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for wrong arguments
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

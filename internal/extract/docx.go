@@ -2,21 +2,23 @@ package extract
 
 import (
 	"encoding/xml"
+	"slices"
 	"strings"
 )
 
 // readDocument writes the body, then what stands around it.
 func (o *office) readDocument(main string) error {
-	if err := o.readStory(main, ""); err != nil {
+	related := o.relationships(main)
+	numbers := o.readNumbering(related)
+	if err := o.readStory(main, "", numbers); err != nil {
 		return err
 	}
-	related := o.relationships(main)
 	for _, kind := range []string{"footnotes", "endnotes", "comments", "header", "footer"} {
 		for _, r := range related {
 			if r.kind != kind {
 				continue
 			}
-			if err := o.readStory(r.target, "\n["+kind+"]\n"); err != nil {
+			if err := o.readStory(r.target, "\n["+kind+"]\n", numbers); err != nil {
 				return err
 			}
 		}
@@ -24,8 +26,8 @@ func (o *office) readDocument(main string) error {
 	return nil
 }
 
-func (o *office) readStory(part, title string) error {
-	s := story{out: &o.text, pending: title, links: map[string]string{}}
+func (o *office) readStory(part, title string, numbers numbering) error {
+	s := story{out: &o.text, pending: title, links: map[string]string{}, numbers: numbers}
 	for _, r := range o.relationships(part) {
 		if r.kind == "hyperlink" {
 			s.links[r.id] = r.target
@@ -36,8 +38,11 @@ func (o *office) readStory(part, title string) error {
 
 // A story is one flow of a Word document's text, as it reads with tracked changes accepted.
 type story struct {
-	out   *strings.Builder
-	links map[string]string
+	out     *strings.Builder
+	links   map[string]string
+	numbers numbering
+	// place is the paragraph's. It is counted with its first text, so a deleted paragraph is not.
+	place place
 	// pending is written before the next text, and prefix after it; neither if no text comes.
 	pending, prefix string
 	link            string
@@ -50,7 +55,7 @@ func (s *story) visit(token xml.Token) {
 	switch token := token.(type) {
 	case xml.StartElement:
 		// Fallback repeats a text box for older programs; tabs defines tab stops.
-		if name := token.Name.Local; s.skipped > 0 || name == "Fallback" || name == "del" || name == "moveFrom" || name == "tabs" {
+		if s.skipped > 0 || slices.Contains([]string{"Fallback", "del", "moveFrom", "pPrChange", "tabs"}, token.Name.Local) {
 			s.skipped++
 		} else {
 			s.start(token)
@@ -69,8 +74,8 @@ func (s *story) visit(token xml.Token) {
 }
 
 func (s *story) write(text string) {
-	s.out.WriteString(s.pending + s.prefix + text)
-	s.pending, s.prefix, s.written = "", "", true
+	s.out.WriteString(s.pending + s.prefix + s.numbers.next(s.place) + text)
+	s.pending, s.prefix, s.place, s.written = "", "", place{}, true
 }
 
 func (s *story) start(element xml.StartElement) {
@@ -84,13 +89,12 @@ func (s *story) start(element xml.StartElement) {
 	case "noBreakHyphen":
 		s.write("-")
 	case "pStyle":
+		s.place = s.numbers.styles[attribute(element, "val")]
 		if level, ok := strings.CutPrefix(attribute(element, "val"), "Heading"); ok && len(level) == 1 && level >= "1" && level <= "6" {
 			s.prefix = strings.Repeat("#", int(level[0]-'0')) + " "
 		}
-	case "numPr":
-		if s.prefix == "" {
-			s.prefix = "- "
-		}
+	case "numId", "ilvl":
+		s.place.set(element)
 	case "hyperlink":
 		s.link = s.links[attribute(element, "id")]
 	case "footnoteReference", "endnoteReference":
@@ -110,7 +114,7 @@ func (s *story) end(name string) {
 	case "t":
 		s.inText = false
 	case "p":
-		s.prefix = ""
+		s.prefix, s.place = "", place{}
 		s.endLine()
 	case "hyperlink":
 		if s.link != "" {

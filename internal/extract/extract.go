@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"path"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"nightmail/internal/bytesize"
@@ -30,7 +31,13 @@ type Options struct {
 	Images int
 	// NoImages says why it gets none, in the words of a reason for skipping.
 	NoImages string
+	// Budget is shared by the files of one mail. Without one, each file has only its own caps.
+	Budget *Budget `json:"-"`
 }
+
+// Budget is the processor time that is left for documents and pictures. Unlike a deadline, it lets a busy
+// machine read as much as an idle one.
+type Budget struct{ Left time.Duration }
 
 // Content is what the model gets of a file.
 type Content struct {
@@ -58,7 +65,7 @@ func Read(ctx context.Context, file File, options Options) (Content, error) {
 	case len(data) == 0:
 		return Content{}, errors.New("it is empty")
 	case isPDF(data):
-		return readInChild(ctx, formatPDF, data, options)
+		return readPDFInChild(ctx, data, options)
 	case bytes.HasPrefix(data, []byte("PK\x03\x04")):
 		return readInChild(ctx, formatOffice, data, options)
 	case isImage(data):

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/flate"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"image"
@@ -35,7 +36,7 @@ const (
 <w:p><w:pPr><w:pStyle w:val="Heading1"/><w:tabs><w:tab w:pos="1"/></w:tabs></w:pPr><w:r><w:t>Off</w:t></w:r><w:r><w:t>er</w:t></w:r></w:p>
 <w:p><w:r><w:t>Lasts </w:t></w:r><w:del><w:r><w:delText>two</w:delText></w:r></w:del><w:ins><w:r><w:t>five</w:t></w:r></w:ins>
 <w:r><w:tab/><w:instrText>PAGE</w:instrText><w:t>years</w:t><w:footnoteReference w:id="2"/></w:r></w:p>
-<w:p><w:pPr><w:numPr/></w:pPr><w:hyperlink r:id="rId9"><w:r><w:t>terms</w:t></w:r></w:hyperlink></w:p>
+<w:p><w:pPr><w:numPr><w:numId w:val="1"/></w:numPr></w:pPr><w:hyperlink r:id="rId9"><w:r><w:t>terms</w:t></w:r></w:hyperlink></w:p>
 <w:tbl><w:tr><w:tc><w:p><w:r><w:t>Oak</w:t></w:r></w:p></w:tc><w:tc><w:p/></w:tc><w:tc><w:p><w:r><w:t>9</w:t></w:r></w:p></w:tc></w:tr></w:tbl>
 <w:p><mc:Choice><w:t>box</w:t></mc:Choice><mc:Fallback><w:t>box</w:t></mc:Fallback></w:p></w:body></w:document>`
 	documentLinks = `<Relationships><Relationship Id="rId9" Type="x/hyperlink" Target="https://a.example/T" TargetMode="External"/>
@@ -108,14 +109,41 @@ func TestReadGoesByContent(t *testing.T) {
 	}
 }
 
+const numberingXML = `<numbering><abstractNum abstractNumId="4">
+<lvl ilvl="0"><start val="1"/><numFmt val="upperRoman"/><lvlText val="Article %1"/></lvl>
+<lvl ilvl="1"><start val="1"/><numFmt val="decimal"/><lvlText val="%1.%2"/></lvl>
+<lvl ilvl="2"><start val="1"/><numFmt val="lowerLetter"/><lvlText val="(%3)"/></lvl>
+<lvl ilvl="3"><numFmt val="bullet"/><lvlText val="o"/></lvl></abstractNum><num numId="1"><abstractNumId val="4"/></num>
+<num numId="2"><abstractNumId val="4"/><lvlOverride ilvl="0"><startOverride val="14"/></lvlOverride></num></numbering>`
+
+func contract(numbering string) []byte {
+	item := func(list, level int) string {
+		return fmt.Sprintf(`<p><pStyle val="Clause"/><ilvl val="%d"/><numId val="%d"/><t>x</t></p>`, level, list)
+	}
+	const styled, deleted = `<p><pStyle val="Clause"/><t>x</t></p>`, `<p><pStyle val="Clause"/><del><t>y</t></del></p>`
+	return archive("word/numbering.xml", numbering, "word/styles.xml", `<s><style styleId="Clause"><numId val="1"/></style></s>`,
+		"word/_rels/document.xml.rels", `<r><Relationship Type="numbering" Target="numbering.xml"/><Relationship Type="styles" Target="styles.xml"/></r>`,
+		"word/document.xml", "<d>"+styled+item(1, 1)+item(1, 2)+item(1, 2)+item(1, 3)+item(1, 1)+deleted+styled+item(1, 1)+item(0, 0)+item(2, 0)+item(2, 0)+"</d>")
+}
+
+func TestClausesKeepTheirNumbers(t *testing.T) {
+	const want = "Article I x|I.1 x|(a) x|(b) x|- x|I.2 x|Article II x|II.1 x|x|Article XIV x|Article XV x"
+	if got, err := readOffice(contract(numberingXML), roomy); err != nil || strings.ReplaceAll(got.Text, "\n", "|") != want {
+		t.Errorf("got %q, %v", got.Text, err)
+	}
+}
+
 func TestReadSaysWhyItSkips(t *testing.T) {
 	huge := pngOf(1, 1)
 	binary.BigEndian.PutUint64(huge[16:], 50000<<32|50000)
 	binary.BigEndian.PutUint32(huge[29:], crc32.ChecksumIEEE(huge[12:29]))
-	var bomb bytes.Buffer
-	w := zip.NewWriter(&bomb)
-	_, _ = w.CreateRaw(&zip.FileHeader{Name: "word/document.xml", Method: zip.Deflate, UncompressedSize64: 1 << 40})
-	w.Close()
+	bomb := func(size uint64) []byte {
+		var file bytes.Buffer
+		w := zip.NewWriter(&file)
+		_, _ = w.CreateRaw(&zip.FileHeader{Name: "word/document.xml", Method: zip.Deflate, UncompressedSize64: size})
+		w.Close()
+		return file.Bytes()
+	}
 
 	// Each copy of a flushed block unpacks to 4 MiB of zeros.
 	var block bytes.Buffer
@@ -127,22 +155,25 @@ func TestReadSaysWhyItSkips(t *testing.T) {
 		data []byte
 		want string
 	}{
-		"empty":     {nil, "empty"},
-		"blank":     {[]byte("\r\n"), "empty"},
-		"program":   {[]byte("\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00"), "its type cannot be read"},
-		"sound":     {bytes.Repeat([]byte{3, 0}, 500), "its type cannot be read"},
-		"archive":   {archive("a.txt", "a"), "its type cannot be read"},
-		"old Word":  {[]byte("\xd0\xcf\x11\xe0\xa1\xb1"), "send it as DOCX"},
-		"HEIC":      {[]byte("\x00\x00\x00\x18ftypheic\x00\x00\x00\x00"), "JPEG"},
-		"cut DOCX":  {docx(documentXML)[:300], "damaged"},
-		"deep DOCX": {docx(strings.Repeat("<a>", 1000)), "damaged"},
-		"bomb":      {bomb.Bytes(), "unpacks to more than 256MiB"},
-		"cut PNG":   {pngOf(300, 300)[:60], "damaged"},
-		"huge PNG":  {huge, "50000 x 50000"},
+		"empty":      {nil, "empty"},
+		"blank":      {[]byte("\r\n"), "empty"},
+		"program":    {[]byte("\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00"), "its type cannot be read"},
+		"sound":      {bytes.Repeat([]byte{3, 0}, 500), "its type cannot be read"},
+		"archive":    {archive("a.txt", "a"), "its type cannot be read"},
+		"old Word":   {[]byte("\xd0\xcf\x11\xe0\xa1\xb1"), "send it as DOCX"},
+		"HEIC":       {[]byte("\x00\x00\x00\x18ftypheic\x00\x00\x00\x00"), "JPEG"},
+		"cut DOCX":   {docx(documentXML)[:300], "damaged"},
+		"deep DOCX":  {docx(strings.Repeat("<a>", 1000)), "damaged"},
+		"bomb":       {bomb(1 << 40), "unpacks to more than 256MiB"},
+		"small bomb": {bomb(200 << 20), "400 times its size"},
+		"cut PNG":    {pngOf(300, 300)[:60], "damaged"},
+		"huge PNG":   {huge, "50000 x 50000"},
 		"locked PDF": {bytes.Replace(pdfOf(textPage), []byte("/Root"), fmt.Appendf(nil,
 			"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O(%032d)/U(%032d)>>/ID[(a)(a)]/Root", 1, 2), 1), "password"},
 		"PDF bomb":   {pdfOf("\x78\x01" + strings.Repeat(block.String(), 70)), "unpacks to more than 256MiB"},
-		"broken PDF": {[]byte("%PDF-1.7\nnothing"), "damaged"},
+		"broken PDF": {[]byte("%PDF-1.7\n/Root nothing"), "damaged"},
+		"cut PDF":    {pdfOf(textPage)[:200], "damaged"},
+		"blank PDF":  {pdfOf("", ""), "blank"},
 	} {
 		if got, err := Read(t.Context(), File{Data: c.data}, roomy); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %q, %v; want %q", name, got.Text, err, c.want)
@@ -191,14 +222,27 @@ func TestWithoutVisionPicturesAndScansAreSkipped(t *testing.T) {
 
 func TestChildIsHeldToItsCaps(t *testing.T) {
 	t.Parallel()
-	data := pdfOf(textPage)
-	for want, limits := range map[string]caps{
-		"more than 32MiB of memory": {CPUSeconds: 30, Wall: time.Minute, MemoryBytes: 32 << 20},
-		"it took too long to read":  {CPUSeconds: 30, Wall: time.Millisecond, MemoryBytes: 1 << 30},
+	data := pdfOf(strings.Repeat("q Q ", 100_000) + textPage)
+	for _, c := range []struct {
+		caps caps
+		want string
+	}{
+		{caps{CPU: time.Minute, PageCPU: time.Minute, MemoryBytes: 32 << 20}, "more than 32MiB of memory"},
+		{caps{CPU: time.Millisecond, PageCPU: time.Minute, MemoryBytes: 1 << 30}, "it took too long"},
+		{caps{CPU: time.Minute, PageCPU: time.Millisecond, MemoryBytes: 1 << 30}, "it took too long"},
 	} {
-		_, err := request{Format: formatPDF, Size: len(data), Options: roomy, Caps: limits}.run(t.Context(), data)
-		if err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
+		_, err := request{Format: formatShortPDF, Size: len(data), Options: roomy, Caps: c.caps}.run(t.Context(), data, &Budget{})
+		if err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%+v: got %v, want %q", c.caps, err, c.want)
+		}
+	}
+}
+
+func TestFilesShareTheirBudget(t *testing.T) {
+	options := Options{TextBytes: 100, Images: 1, Budget: &Budget{Left: 50 * time.Millisecond}}
+	for _, data := range [][]byte{pdfOf(textPage), pngOf(9, 9)} {
+		if _, err := Read(t.Context(), File{Data: data}, options); !errors.Is(err, errOutOfTime) {
+			t.Errorf("%q: %v", data[:4], err)
 		}
 	}
 }
@@ -214,6 +258,14 @@ func FuzzDocument(f *testing.F) {
 	f.Add(footnotesXML)
 	f.Fuzz(func(t *testing.T, document string) {
 		content, _ := readOffice(docx(document), Options{TextBytes: 4096})
+		checkText(t, content)
+	})
+}
+
+func FuzzNumbering(f *testing.F) {
+	f.Add(numberingXML)
+	f.Fuzz(func(t *testing.T, numbering string) {
+		content, _ := readOffice(contract(numbering), Options{TextBytes: 4096})
 		checkText(t, content)
 	})
 }

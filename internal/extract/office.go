@@ -20,6 +20,8 @@ const (
 	// maxTokenBytes bounds one tag or run of text, which the XML decoder holds whole.
 	maxTokenBytes = 4 << 20
 	maxXMLDepth   = 200
+	// maxRatio stops a large part that only repeats itself before it is parsed. Real ones pack tens of times.
+	maxRatio = 400
 )
 
 var (
@@ -85,8 +87,8 @@ type relationship struct{ id, kind, target string }
 func (o *office) relationships(part string) []relationship {
 	folder, name := path.Split(part)
 	var found []relationship
-	_ = o.walk(folder+"_rels/"+name+".rels", func(token xml.Token) {
-		if start, ok := token.(xml.StartElement); ok && start.Name.Local == "Relationship" {
+	_ = o.walk(folder+"_rels/"+name+".rels", starts(func(start xml.StartElement) {
+		if start.Name.Local == "Relationship" {
 			target := attribute(start, "Target")
 			if attribute(start, "TargetMode") != "External" {
 				if !strings.HasPrefix(target, "/") {
@@ -96,7 +98,7 @@ func (o *office) relationships(part string) []relationship {
 			}
 			found = append(found, relationship{attribute(start, "Id"), path.Base(attribute(start, "Type")), target})
 		}
-	})
+	}))
 	return found
 }
 
@@ -109,6 +111,9 @@ func (o *office) walk(name string, visit func(xml.Token)) error {
 	// The ZIP reader fails on a part that is longer than it declares.
 	if o.inflated += min(file.UncompressedSize64, maxInflatedBytes+1); o.inflated > maxInflatedBytes {
 		return errInflated
+	}
+	if file.UncompressedSize64 > maxTokenBytes && file.UncompressedSize64/maxRatio > file.CompressedSize64 {
+		return fmt.Errorf("it unpacks to more than %d times its size", maxRatio)
 	}
 	part, err := file.Open()
 	if err != nil {
@@ -135,6 +140,15 @@ func (o *office) walk(name string, visit func(xml.Token)) error {
 		visit(token)
 	}
 	return errFull
+}
+
+// starts makes a visitor of start tags fit for walk.
+func starts(visit func(xml.StartElement)) func(xml.Token) {
+	return func(token xml.Token) {
+		if element, ok := token.(xml.StartElement); ok {
+			visit(element)
+		}
+	}
 }
 
 func attribute(element xml.StartElement, name string) string {

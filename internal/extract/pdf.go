@@ -38,7 +38,7 @@ const (
 )
 
 // readPDF runs in a child, which ends with it; so nothing is closed.
-func readPDF(data []byte, options Options, interpret bool) (Content, error) {
+func readPDF(data []byte, options Options, interpret bool, nextPage func()) (Content, error) {
 	if interpret && hasBomb(data) {
 		return Content{}, errInflated
 	}
@@ -46,6 +46,7 @@ func readPDF(data []byte, options Options, interpret bool) (Content, error) {
 	if err != nil {
 		return Content{}, errors.New("the PDF reader could not be started")
 	}
+	nextPage()
 	opened, err := instance.OpenDocument(&requests.OpenDocument{File: &data})
 	if errors.Is(err, pdferrors.ErrPassword) {
 		return Content{}, errors.New("it has a password")
@@ -59,7 +60,7 @@ func readPDF(data []byte, options Options, interpret bool) (Content, error) {
 	if interpret && count.PageCount > shortPages {
 		return Content{}, errTooSlow
 	}
-	return pdf{instance, opened.Document, count.PageCount, interpret}.read(options)
+	return pdf{instance, opened.Document, count.PageCount, interpret}.read(options, nextPage)
 }
 
 // hasBomb finds a stream that unpacks past the limit in a fraction of the time and memory that PDFium would
@@ -110,12 +111,16 @@ type pdf struct {
 	interpreted bool
 }
 
-func (p pdf) read(options Options) (Content, error) {
+func (p pdf) read(options Options, nextPage func()) (Content, error) {
 	var text strings.Builder
 	var images [][]byte
-	page, unread := 0, 0
+	page, unread, blank := 0, 0, 0
 	for ; page < min(p.pages, maxPages) && text.Len() <= options.TextBytes; page++ {
+		nextPage()
 		words, scanned := p.text(page)
+		if words == "" && !scanned {
+			blank++
+		}
 		label := fmt.Sprintf("[page %d]", page+1)
 		if scanned && p.interpreted && options.Images > 0 {
 			return Content{}, errTooSlow
@@ -132,10 +137,12 @@ func (p pdf) read(options Options) (Content, error) {
 		}
 		text.WriteString(words + "\n\n")
 	}
-	if unread == page {
-		if options.Images > 0 {
-			return Content{}, errDamaged
-		}
+	switch {
+	case blank == page:
+		return Content{}, errors.New("its pages are blank")
+	case unread+blank == page && options.Images > 0:
+		return Content{}, errDamaged
+	case unread+blank == page:
 		return Content{}, errors.New("it is a scan without text, and " + options.NoImages)
 	}
 	content := cut(text.String(), page < p.pages, options)
@@ -171,7 +178,7 @@ func (p pdf) text(index int) (text string, scanned bool) {
 func (p pdf) hasPicture(index int, orDrawing bool) bool {
 	count, err := p.instance.FPDFPage_CountObjects(&requests.FPDFPage_CountObjects{Page: p.page(index)})
 	if err != nil || orDrawing {
-		return err != nil || count.Count > 0 || p.pages == 1
+		return err != nil || count.Count > 0
 	}
 	for i := range min(count.Count, 100) {
 		object, err := p.instance.FPDFPage_GetObject(&requests.FPDFPage_GetObject{Page: p.page(index), Index: i})

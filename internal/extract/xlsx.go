@@ -25,13 +25,14 @@ func (o *office) readWorkbook(main string) error {
 	}
 	var book workbook
 	var sheets []xml.StartElement
-	err := o.walk(main, func(token xml.Token) {
-		if start, ok := token.(xml.StartElement); ok && start.Name.Local == "sheet" {
+	err := o.walk(main, starts(func(start xml.StartElement) {
+		switch start.Name.Local {
+		case "sheet":
 			sheets = append(sheets, start.Copy())
-		} else if ok && start.Name.Local == "workbookPr" {
+		case "workbookPr":
 			book.date1904, _ = strconv.ParseBool(attribute(start, "date1904"))
 		}
-	})
+	}))
 	if err != nil {
 		return err
 	}

@@ -23,19 +23,19 @@ type Bounce struct {
 // lists, which mark people's mail too, are left to the caller.
 func (m *Message) Automatic() string {
 	h := m.Header
-	switch submitted := h.Keyword("auto-submitted"); {
+	switch {
 	case m.Bounce != nil:
 		return "a report of a failed delivery"
 	case m.root.mediaType == "multipart/report":
 		return "a delivery or read report"
-	case submitted != "" && submitted != "no":
+	case h.affirms("auto-submitted"):
 		return "marked Auto-Submitted"
 	case strings.HasPrefix(strings.ReplaceAll(h.Get("return-path"), " ", ""), "<>"):
 		return "sent with an empty return path"
-	case h.Get("x-ms-exchange-generated-message-source") != "", h.Get("x-ms-exchange-inbox-rules-loop") != "":
+	case h.Get("x-ms-exchange-generated-message-source") != "", h.Get("x-ms-exchange-inbox-rules-loop") != "",
+		h.Get("x-auto-response-suppress") != "" && absenceSubject.MatchString(m.Subject):
 		return "made by an Exchange rule or absence notice"
-	case h.Get("x-autorespond") != "", h.Keyword("x-autoreply") != "" && h.Keyword("x-autoreply") != "no",
-		h.Keyword("precedence") == "auto_reply", h.Keyword("x-apple-action") == "vacation":
+	case h.Get("x-autorespond") != "", h.affirms("x-autoreply"), h.Marked("precedence", "auto_reply"), h.Marked("x-apple-action", "vacation"):
 		return "marked as an automatic reply"
 	case m.From.IsRobot():
 		return "from an address that takes no replies"
@@ -44,7 +44,9 @@ func (m *Message) Automatic() string {
 		if p.mediaType == "text/vnd.google.email-reaction+json" || p.header.Keyword("content-disposition") == "reaction" {
 			return "an emoji reaction"
 		}
-		if isCalendarResponse(p) && (p == m.root || !p.isAttachment() || calendarSubject.MatchString(m.Subject)) {
+		// A file that a person attaches has no method in its label.
+		byHand := p != m.root && p.isAttachment() && p.parameters.word("method") == "" && !calendarSubject.MatchString(m.Subject)
+		if !byHand && isCalendarResponse(p) {
 			return "a calendar response"
 		}
 	}
@@ -55,6 +57,10 @@ var (
 	robot           = regexp.MustCompile(`(^|[._+-])(no[._-]?reply|do[._-]?not[._-]?reply|mailer[._-]?daemon)\d*([._+-].*)?@|^(postmaster|bounces?)([+-].*)?@`)
 	calendarMethod  = regexp.MustCompile(`(?im)^METHOD:(\w+)`)
 	calendarSubject = regexp.MustCompile(`(?i)^(accepted|declined|tentative|tentatively accepted):`)
+	// absenceSubject counts only beside X-Auto-Response-Suppress: a person may write either, but hardly both.
+	absenceSubject = regexp.MustCompile(`(?i)^(\[[^\]]*\] ?)*(automatic reply|auto-?reply|out of office( autoreply)?|automatische antwort|` +
+		`abwesend|réponse automatique|respuesta automática|resposta automática|risposta automatica|automatisch antwoord|autosvar|` +
+		`automatiskt? svar|automaattinen vastaus|odpowiedź automatyczna|автоматический ответ|自动答复|自動回覆|自動応答|자동 회신) ?[:：]`)
 )
 
 // IsRobot tells no-reply and mailer-daemon addresses.

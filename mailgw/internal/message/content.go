@@ -1,6 +1,7 @@
 package message
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -69,8 +70,8 @@ type contentReader struct {
 	encrypted bool
 	// hasTable says that the last HTML had a table of data.
 	hasTable bool
-	// textBytes and htmlBytes count what has been decoded, envelopes the signatures opened.
-	textBytes, htmlBytes, envelopes int
+	// textBytes, htmlBytes and tags count what has been decoded, envelopes the signatures opened.
+	textBytes, htmlBytes, tags, envelopes int
 	// err ends the reading. htmlErr does not, since a plain alternative may make up for it.
 	err, htmlErr error
 }
@@ -87,7 +88,7 @@ func (r *contentReader) read(p *part) string {
 		return r.readAlternatives(p)
 	case len(p.children) > 0:
 		return r.readSequence(p)
-	case p.mediaType == "text/plain" && isBody(p):
+	case (p.mediaType == "text/plain" || p.mediaType == "text/markdown") && isBody(p):
 		return r.readPlain(p)
 	case p.mediaType == "text/html" && isBody(p):
 		return r.readHTML(p)
@@ -171,7 +172,12 @@ func (r *contentReader) readHTML(p *part) string {
 		r.htmlErr = fmt.Errorf("its HTML is longer than %v", bytesize.Size(maxHTMLBytes))
 		return ""
 	}
-	document, err := htmltext.Convert(p.decoded(), p.parameters.word("charset"))
+	data := p.decoded()
+	if r.tags += bytes.Count(data, []byte("<")); r.tags > maxHTMLTags {
+		r.htmlErr = fmt.Errorf("its HTML has more than %d tags", maxHTMLTags)
+		return ""
+	}
+	document, err := htmltext.Convert(data, p.parameters.word("charset"))
 	r.htmlErr, r.hasTable = cmp.Or(r.htmlErr, err), r.hasTable || document.HasTable
 	maps.Copy(r.images, document.Images)
 	return document.Text

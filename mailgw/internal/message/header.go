@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,8 +39,19 @@ func (h Header) All(name string) []string {
 }
 
 // Keyword returns a field's first word in lower case, without comments or parameters.
-func (h Header) Keyword(name string) string {
-	value := h.Get(name)
+func (h Header) Keyword(name string) string { return keyword(h.Get(name)) }
+
+// Marked reports whether any of a field's values has one of the keywords.
+func (h Header) Marked(name string, keywords ...string) bool {
+	return slices.ContainsFunc(h.All(name), func(value string) bool { return slices.Contains(keywords, keyword(value)) })
+}
+
+// affirms reports whether any of a field's values is other than "no".
+func (h Header) affirms(name string) bool {
+	return slices.ContainsFunc(h.All(name), func(value string) bool { return keyword(value) != "" && keyword(value) != "no" })
+}
+
+func keyword(value string) string {
 	for strings.HasPrefix(value, "(") {
 		_, value, _ = strings.Cut(value, ")")
 		value = strings.TrimSpace(value)

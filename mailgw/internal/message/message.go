@@ -26,6 +26,7 @@ const (
 	maxDepth        = 30
 	maxTextBytes    = 2 << 20
 	maxHTMLBytes    = 12 << 20
+	maxHTMLTags     = 250_000
 	maxSubjectBytes = 2000
 	maxNameBytes    = 200
 	maxReferences   = 100

@@ -65,6 +65,8 @@ var damaged = []struct{ name, mail, text, files string }{
 	{"no empty line", "Subject: a\nWhy is it so?\n", "Why is it so?", ""},
 	{"CR line ends", "Subject: a\r\rWhy?\rHow?\r", "Why?\nHow?", ""},
 	{"unknown encoding", "Content-Transfer-Encoding: 8-bit\nContent-Type: text\n\nWhy?", "Why?", ""},
+	{"uuencode", "Content-Transfer-Encoding: x-uuencode\n\nbegin 644 a\r\n$5VAY/P``\r\n`\r\nend\r\n", "Why?", ""},
+	{"Markdown", "Content-Type: text/markdown\n\nWhy?", "Why?", ""},
 	{"base64 in pieces", "Content-Transfer-Encoding: base64\n\nV2g=\neT8=\n-- \nList footer\n", "Why?", ""},
 	{"base64 that is none", "Content-Transfer-Encoding: base64\n\nWhy is it so?\n", "Why is it so?", ""},
 	{"no boundary parameter", "Content-Type: multipart/mixed\n\n--x\nContent-Type: text/plain\n\nWhy?\n--x\n" + filePart + "--x--\n", "Why?", "a.txt"},
@@ -113,6 +115,7 @@ func TestEncrypted(t *testing.T) {
 	const armour = "-----BEGIN PGP MESSAGE-----\n\nabc\n-----END PGP MESSAGE-----\n"
 	for mail, want := range map[string]bool{
 		"Subject: a\n\n" + armour: true,
+		"Subject: a\n\nCAUTION: This mail is from outside.\n\n" + armour:                                    true,
 		"Content-Type: application/pkcs7-mime; name=smime.p7m\n\n\x30\x80\x06\x09" + oidData[:8] + "\x03":   true,
 		mixed + "--b\n\n--b\nContent-Type: application/pgp-encrypted\n\nVersion: 1\n--b--":                  true,
 		"Subject: a\n\nWhat is this?\n" + armour:                                                            false,

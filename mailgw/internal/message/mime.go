@@ -69,6 +69,8 @@ func (p *part) decoded() []byte {
 		return decodeBase64(p.body)
 	case "quoted-printable":
 		return decodeQuotedPrintable(p.body)
+	case "x-uuencode", "uuencode", "x-uue":
+		return decodeUU(p.body)
 	}
 	return p.body
 }

@@ -107,9 +107,10 @@ func signedContent(data []byte) (content []byte, ok bool) {
 // readInlinePGP takes the armour off signed text (RFC 9580, 7), and recognises a body that is ciphertext.
 func readInlinePGP(text string) (plain string, encrypted bool) {
 	trimmed := strings.TrimSpace(text)
-	if rest, ok := strings.CutPrefix(trimmed, "-----BEGIN PGP MESSAGE-----"); ok {
+	// A greeting or a gateway's banner may stand around it, but not a question.
+	if before, rest, ok := strings.Cut("\n"+trimmed, "\n-----BEGIN PGP MESSAGE-----"); ok && len(before) < 400 {
 		_, after, _ := strings.Cut(rest, "-----END PGP MESSAGE-----")
-		return text, !strings.Contains(after, "?")
+		return text, !strings.ContainsAny(before+after, "?？")
 	}
 	rest, ok := strings.CutPrefix(trimmed, "-----BEGIN PGP SIGNED MESSAGE-----")
 	_, rest, hasBody := strings.Cut(rest, "\n\n")

@@ -80,6 +80,27 @@ func decodeQuotedPrintable(encoded []byte) []byte {
 	return out
 }
 
+// decodeUU reads what uuencode writes: below "begin", lines of a length and digits of six bits, counted from blank.
+func decodeUU(encoded []byte) []byte {
+	var out []byte
+	for line := range bytes.Lines(encoded) {
+		if line = bytes.TrimRight(line, "\r\n"); len(line) == 0 || bytes.HasPrefix(line, []byte("begin ")) {
+			continue
+		}
+		if string(line) == "end" {
+			break
+		}
+		end, bits, count := len(out)+int(line[0]-' ')&63, 0, 0
+		for _, c := range line[1:] {
+			if bits, count = bits<<6|int(c-' ')&63, count+6; count >= 8 && len(out) < end {
+				count -= 8
+				out = append(out, byte(bits>>count))
+			}
+		}
+	}
+	return out
+}
+
 // unflow joins the lines of format=flowed text (RFC 3676). Quoted lines come out behind "> ".
 func unflow(text string, deleteSpace bool) string {
 	var out strings.Builder

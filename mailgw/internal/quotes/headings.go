@@ -62,7 +62,8 @@ func attribution(lines []string) int {
 // isBareAttribution knows the likes of "Bob wrote:", which count only above marked lines.
 func isBareAttribution(line string) bool {
 	return len(line) < 160 && endsInColon(line) && !strings.Contains(line, "?") &&
-		(containsAny(line, verbs) || hasAddress.MatchString(line)) && !strings.Contains(line, " what ")
+		(containsAny(line, verbs) || hasAddress.MatchString(line) || strings.Contains(line, "@") && hasDate.MatchString(line)) &&
+		!strings.Contains(line, " what ")
 }
 
 func endsInColon(line string) bool {
@@ -72,7 +73,7 @@ func endsInColon(line string) bool {
 
 var (
 	separatorLine = regexp.MustCompile(`(?i)^[-_]{2,}[\s\x{a0}]*(` +
-		`original (message|e-?mail|appointment)|forwarded (message|by).*|reply message|` +
+		`original (message|e-?mail|appointment)|forwarded (message|by).*|repl(y|ied) message|` +
 		`(ursprüngliche|weitergeleitete|original)[ -]?nachricht|(message|mail|courriel) (d['’]origine|original|transféré)|` +
 		`mensaje (original|reenviado)|mensagem (original|encaminhada)|messaggio (originale|inoltrato)|` +
 		`(oorspronkelijk|origineel|doorgestuurd) bericht|(ursprungligt|vidarebefordrat) meddelande|` +
@@ -81,6 +82,7 @@ var (
 		`(исходное|пересылаемое|пересланное) сообщение|原始邮件|原始郵件|转发的?邮件(信息)?|回复的原邮件|轉寄的?郵件|` +
 		`元のメッセージ|転送メッセージ|원본 메시지|전달된 메시지|on .* wrote` +
 		`)[\s\x{a0}]*[-_]{2,}$`)
+	groupWise    = regexp.MustCompile(`^>>> .*@.* \d\d?:\d\d.{0,8}>>>$`)
 	appleForward = regexp.MustCompile(`(?i)^(begin forwarded message|anfang der weitergeleiteten nachricht|` +
 		`début du message (réexpédié|transféré)|inicio del mensaje reenviado|inizio messaggio inoltrato|` +
 		`begin doorgestuurd bericht|início da mensagem encaminhada)[\s\x{a0}]?:$`)
@@ -93,10 +95,16 @@ func separator(lines []string) int {
 		return 0
 	}
 	ruled := strings.HasPrefix(line, "--") || strings.HasPrefix(line, "__")
-	if ruled && separatorLine.MatchString(line) || endsInColon(line) && appleForward.MatchString(line) {
+	if ruled && separatorLine.MatchString(line) || endsInColon(line) && appleForward.MatchString(line) || isGroupWise(line) {
 		return 1
 	}
 	return 0
+}
+
+// isGroupWise knows ">>> Bob <bob@example.com> 3/2/2026 9:12 AM >>>", below which the quote has no marks.
+func isGroupWise(line string) bool {
+	line = strings.TrimSpace(line)
+	return strings.HasSuffix(line, " >>>") && len(line) <= longestHeading && groupWise.MatchString(line)
 }
 
 const (
@@ -122,12 +130,16 @@ func headerBlock(lines []string) int {
 	}
 	from, others, end := false, 0, 0
 	// A long list of recipients wraps, so up to five lines without a label may lie in between.
-	for i := start; i < min(len(lines), start+30, max(start+1, end+6)) && !isBlank(lines[i]); i++ {
+	for i := start; i < min(len(lines), start+30, max(start+1, end+6)); i++ {
+		// A block made from HTML paragraphs has an empty line after each field.
+		if isBlank(lines[i]) && (i+1 == len(lines) || others >= 4 || !isOtherLabel(labelOf(lines[i+1]))) {
+			break
+		}
 		label := labelOf(lines[i])
 		switch {
 		case label != "" && strings.Contains(fromLabels, label):
 			from = true
-		case label != "" && strings.Contains(otherLabels, label) && (from || others < 2):
+		case isOtherLabel(label) && (from || others < 2):
 			others++
 		case !from:
 			return 0
@@ -136,23 +148,20 @@ func headerBlock(lines []string) int {
 		}
 		end = i + 1
 	}
-	if !from || others < 2 || !isMailHeader(lines[start:end]) {
+	// A journey has "From:, To:, Date:" too, but no address.
+	if !from || others < 2 || others == 2 && !strings.Contains(strings.Join(lines[start:end], ""), "@") {
 		return 0
 	}
 	return end
 }
+
+func isOtherLabel(label string) bool { return label != "" && strings.Contains(otherLabels, label) }
 
 // isForeignHeader knows Outlook's block in any language by its shape: four labels, a sender, then a date.
 func isForeignHeader(lines []string) bool {
 	return len(lines) >= 4 && labelOf(lines[0]) != "" && strings.HasSuffix(strings.TrimSpace(lines[0]), ">") &&
 		!slices.ContainsFunc(lines[:4], func(line string) bool { return labelOf(line) == "" || len(line) > longestHeading }) &&
 		hasAddress.MatchString(lines[0]) && hasDate.MatchString(lines[1]) && hasTime.MatchString(lines[1])
-}
-
-// isMailHeader tells a header from a journey's "From:, To:, Date:".
-func isMailHeader(lines []string) bool {
-	text := strings.Join(lines, "\n")
-	return strings.Contains(text, "@") || len(lines) >= 4 && hasTime.MatchString(text)
 }
 
 // labelOf returns "|from|" for "*From:* Bob".

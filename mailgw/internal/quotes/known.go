@@ -42,6 +42,17 @@ func (b Body) Unknown(known []string) string {
 	return strings.TrimSpace(strings.Join(pieces, "\n\n"))
 }
 
+// QuotesUnknown reports whether anything is quoted but the known texts.
+func (b Body) QuotesUnknown(known []string) bool {
+	stored := newHistory(known)
+	for start, end := range b.runs(quoted) {
+		if !allBlank(stored.filter(b.lines[start:end])) {
+			return true
+		}
+	}
+	return false
+}
+
 // answeredQuotes holds the ends of the quotes that have new text below them.
 func (b Body) answeredQuotes() map[int]bool {
 	answered := map[int]bool{}

@@ -114,36 +114,55 @@ func (b Body) markQuotes(reply bool) {
 // introduced returns the end of the quote that an attribution or header at line i begins, or else i.
 func (b Body) introduced(i int, reply bool) int {
 	rest := b.lines[i:]
-	n := attribution(rest)
-	if n > 0 && marksFollow(rest[n:]) {
-		return i + n // whatever stands above the marked lines was typed there
-	}
-	certain := n > 0 && (reply || hasAddress.MatchString(strings.Join(rest[:n], "")))
-	if n == 0 {
-		n = separator(rest)
-		certain = n > 0
-		if certain && len(rest) > 1 {
-			n += attribution(rest[1:]) // Proton writes both
+	if n := attribution(rest); n > 0 {
+		if marksFollow(rest[n:]) {
+			return i + n // whatever stands above the marked lines was typed there
 		}
-	}
-	if n == 0 && reply && headerBlock(rest) > 0 {
-		return len(b.lines)
-	}
-	if n == 0 && isBareAttribution(rest[0]) {
-		n = 1
-	}
-	if n == 0 {
-		return i
-	}
-	next := i + n
-	for next < len(b.lines) && isBlank(b.lines[next]) {
-		next++
+		if end := b.oddlyMarkedEnd(i + n); end > 0 {
+			return end
+		}
+		// In a new mail it was pasted in, and the question may be below it.
+		return b.quoteEnd(i, n, reply || hasAddress.MatchString(strings.Join(rest[:n], "")) && asks(b.lines[max(0, i-30):i]))
 	}
 	switch {
+	case separator(rest) > 0:
+		return b.quoteEnd(i, 1+attribution(rest[1:]), true) // Proton writes both
+	case reply && headerBlock(rest) > 0:
+		return len(b.lines)
+	case isBareAttribution(rest[0]):
+		return b.quoteEnd(i, 1, false)
+	}
+	return i
+}
+
+// quoteEnd gives the end of the quote below a heading of n lines at i. If the quote has no marks and the
+// heading is not certain, that is i.
+func (b Body) quoteEnd(i, n int, certain bool) int {
+	switch next := b.skipBlank(i + n); {
 	case next < len(b.lines) && isMarked(b.lines[next]):
 		return b.markedEnd(next)
 	case certain:
 		return b.unmarkedEnd(next)
+	}
+	return i
+}
+
+// oddlyMarkedEnd finds the end of a quote marked with "|" or an indented ">", and is 0 if there is none. A
+// table's row ends in "|" too.
+func (b Body) oddlyMarkedEnd(start int) (end int) {
+	for i := b.skipBlank(start); i < len(b.lines); i++ {
+		line := strings.TrimSpace(b.lines[i])
+		if isRow := len(line) > 1 && strings.HasSuffix(line, "|"); isRow || strings.IndexAny(line, "|>") != 0 {
+			break
+		}
+		end = i + 1
+	}
+	return end
+}
+
+func (b Body) skipBlank(i int) int {
+	for i < len(b.lines) && isBlank(b.lines[i]) {
+		i++
 	}
 	return i
 }
@@ -196,7 +215,7 @@ func isCode(marked []string) bool {
 }
 
 func isMarked(line string) bool {
-	return strings.HasPrefix(line, ">") || strings.HasPrefix(line, " >")
+	return (strings.HasPrefix(line, ">") || strings.HasPrefix(line, " >")) && !isGroupWise(line)
 }
 
 func unmark(lines []string) []string {

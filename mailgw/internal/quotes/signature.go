@@ -46,7 +46,7 @@ func markSignature(lines []string, kinds []kind, sender string) {
 	end := len(lines)
 	if start := delimiter(lines[tail:]); start >= 0 {
 		end = tail + start
-		markUntilPostscript(lines[end:], kinds[end:], signature)
+		markUntilPostscript(lines[end:], kinds[end:], delimited(lines[end:], sender))
 	}
 	for i := end - 1; i >= tail; i-- {
 		if isStock(lines[i]) && (i+1 == end || isBlank(lines[i+1]) || kinds[i+1] == signature) {
@@ -103,9 +103,19 @@ func delimiter(lines []string) int {
 	return -1
 }
 
+// delimited gives the kind of a delimiter and the lines below it. A bare "--" also stands above lists, so it
+// is certain only with the sender's name.
+func delimited(lines []string, sender string) kind {
+	name := words(sender)
+	if lines[0] != "--" || slices.ContainsFunc(lines, func(line string) bool { return isName(line, name, false) }) {
+		return signature
+	}
+	return boilerplate
+}
+
 func looksLikeCode(line string) bool {
 	line = strings.TrimSpace(line)
-	return strings.HasPrefix(line, "-- ") || strings.HasSuffix(line, ";") || strings.HasSuffix(line, "{")
+	return strings.HasPrefix(line, "-- ") || strings.HasSuffix(line, ";") || strings.HasSuffix(line, "{") || strings.Contains(line, " = ")
 }
 
 func isStock(line string) bool {
@@ -203,7 +213,10 @@ func asks(lines []string) bool {
 // markBanner marks the warning that a company's gateway puts above mail from outside.
 func markBanner(lines []string, kinds []kind) {
 	start := slices.IndexFunc(lines, func(line string) bool { return !isBlank(line) })
-	if start < 0 || !banner.MatchString(paragraphStart(lines[start:])) {
+	if start < 0 {
+		return
+	}
+	if text := paragraphStart(lines[start:]); !banner.MatchString(text) || !containsAny(text, "mail|message|sender|nachricht|courriel") {
 		return
 	}
 	for i := start; i < min(len(lines), start+4) && !isBlank(lines[i]) && kinds[i] == written && !asks(lines[i:i+1]); i++ {

@@ -23,22 +23,24 @@ const (
 	maxImages    = 20
 	maxFileText  = 2 << 20
 	maxMailDepth = 5
-	maxReadTime  = 5 * time.Minute
+	// maxReadCPU is how long documents and pictures hold up the mail behind theirs; maxReadTime, on a machine
+	// that is overloaded.
+	maxReadCPU  = 45 * time.Second
+	maxReadTime = 3 * time.Minute
 )
 
-// compose fills in what the model reads, and reports whether that is more than the subject.
-func (r *reading) compose(ctx context.Context, d *Decision) bool {
+// compose fills in what the model reads.
+func (r *reading) compose(ctx context.Context, d *Decision) {
 	ctx, cancel := context.WithTimeout(ctx, maxReadTime)
 	defer cancel()
-	files := fileReader{seesImages: r.policy.Images, textLeft: maxFileText, mailLeft: message.MaxBytes}
+	files := fileReader{seesImages: r.policy.Images, textLeft: maxFileText, mailLeft: message.MaxBytes, time: extract.Budget{Left: maxReadCPU}}
 	switch {
 	case r.limit != nil:
 		files.write("[This mail was not read: " + r.limit.Error() + ".]")
 	case r.content.Encrypted:
 		files.write("[This mail was not read: it is encrypted.]")
 	}
-	body := r.body.Unknown(r.thread.Known)
-	files.write(body)
+	files.write(r.body.Unknown(r.thread.Known))
 	files.readAll(ctx, r.content.Files, 0)
 
 	d.Body, d.Images, d.Attachments = strings.Join(files.pieces, "\n\n"), files.images, files.attachments
@@ -46,7 +48,6 @@ func (r *reading) compose(ctx context.Context, d *Decision) bool {
 	if d.Body != "" && d.Topic != "" {
 		d.Prompt = "Subject: " + d.Topic + "\n\n" + d.Body
 	}
-	return body != "" || slices.ContainsFunc(d.Attachments, func(a Attachment) bool { return a.Read })
 }
 
 // fileReader gathers a mail's prompt.
@@ -57,6 +58,7 @@ type fileReader struct {
 	attachments []Attachment
 	// textLeft and mailLeft are the bytes of text still to be had, and of attached mail still to be opened.
 	textLeft, mailLeft int
+	time               extract.Budget
 }
 
 func (r *fileReader) write(piece string) {
@@ -85,14 +87,12 @@ func (r *fileReader) read(ctx context.Context, file message.File, depth int) (mi
 		return "", fmt.Errorf("only the first %d attachments are read", maxFiles)
 	case r.textLeft <= 0:
 		return "", fmt.Errorf("the attachments before it have %v of text, which is the limit", bytesize.Size(maxFileText))
-	case ctx.Err() != nil:
-		return "", errors.New("the attachments before it took too long to read")
 	}
 	data := file.Data()
 	if isMail(file, data) {
 		return r.readMail(ctx, file.Name, data, depth+1)
 	}
-	options := extract.Options{TextBytes: r.textLeft, NoImages: "this model is not shown pictures"}
+	options := extract.Options{TextBytes: r.textLeft, Budget: &r.time, NoImages: "this model is not shown pictures"}
 	if r.seesImages {
 		options.Images, options.NoImages = maxImages-len(r.images), fmt.Sprintf("only %d pictures of a mail are read", maxImages)
 	}

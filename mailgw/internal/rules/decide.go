@@ -88,19 +88,25 @@ func (r *reading) decide(ctx context.Context) Decision {
 		return d
 	}
 	d.Action, d.Reason = r.turn()
-	to, cc := r.policy.everyone(r.mail)
-	if reason, refusal := r.obstacle(len(to) + len(cc)); d.Action == Answer && reason != "" {
+	if reason, refusal := r.obstacle(); d.Action == Answer && reason != "" {
 		d.Action, d.Reason, d.Refusal = Refuse, reason, refusal
 		return d
 	}
-	hasMatter := r.compose(ctx, &d)
-	if d.Action == Answer && !hasMatter && (d.Topic == "" || r.isReply && r.thread.Answered) {
+	r.compose(ctx, &d)
+	if d.Action == Answer && !r.hasMatter(d) {
 		d.Action, d.Reason, d.Refusal = Refuse, "there is nothing to answer", nothingToAnswer(d.Attachments)
 		return d
 	}
 	d.Continue = d.Action == Answer && r.isReply && r.plainText() == "continue"
-	d.To, d.Cc = r.policy.Recipients(r.mail)
+	d.To, d.Cc, d.LeftOut = r.policy.recipients(r.mail)
 	return d
+}
+
+// hasMatter looks for more than a signature, a business card and what the thread already holds.
+func (r *reading) hasMatter(d Decision) bool {
+	newTopic := d.Topic != "" && (!r.isReply || !r.thread.Answered)
+	readFile := slices.ContainsFunc(r.content.Files, isDeliberate) && slices.ContainsFunc(d.Attachments, func(a Attachment) bool { return a.Read })
+	return r.text != "" || newTopic || readFile || r.body.QuotesUnknown(r.thread.Known)
 }
 
 // command finds the mail's command, if it has one, and says whether that stands in its text.
@@ -175,17 +181,17 @@ func (r *reading) turn() (Action, string) {
 }
 
 // obstacle says to the owner and to the sender why a mail cannot be answered.
-func (r *reading) obstacle(recipients int) (reason, refusal string) {
-	switch {
+func (r *reading) obstacle() (reason, refusal string) {
+	switch named := len(r.mail.To) + len(r.mail.Cc); {
 	case r.limit != nil:
 		return "it is past a limit: " + r.limit.Error(),
 			fmt.Sprintf("I could not read your mail: %v. Please send a smaller or simpler one.", r.limit)
 	case r.content.Encrypted:
 		return "it is encrypted",
 			"Your mail is encrypted, and I have no key to read it. Please send it again without encryption; signing it is fine."
-	case recipients > maxRecipients:
-		return fmt.Sprintf("it is past a limit: the answer would have %d recipients, and %d are allowed", recipients, maxRecipients),
-			fmt.Sprintf("My answer would go to %d people, and the limit is %d. Please ask again with fewer on To and Cc.", recipients, maxRecipients)
+	case named > maxNamed:
+		return fmt.Sprintf("it is past a limit: it has %d recipients, and %d are allowed", named, maxNamed),
+			fmt.Sprintf("Your mail went to %d people, and the limit is %d. Please ask again with fewer on To and Cc.", named, maxNamed)
 	}
 	return "", ""
 }

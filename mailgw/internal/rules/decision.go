@@ -65,6 +65,8 @@ type Decision struct {
 	// Subject, To and Cc are the reply's.
 	Subject string
 	To, Cc  []message.Address
+	// LeftOut counts the people on the mail who are past the cap on an answer's recipients.
+	LeftOut int
 
 	// Text is what the person newly wrote.
 	Text string

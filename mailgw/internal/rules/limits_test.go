@@ -1,11 +1,13 @@
 package rules
 
 import (
+	"context"
 	"fmt"
 	"runtime"
 	"strings"
 	"testing"
 
+	"nightmail/internal/extract"
 	"nightmail/mailgw/internal/message"
 )
 
@@ -33,8 +35,11 @@ var limits = []struct {
 		return mailOf(multiple, "--b\n"+numbered("Content-Type: multipart/mixed; boundary=%[1]d\n\n--%[1]d\n", n)+"\nWhy?")
 	}},
 	{"text", 2 << 14, "longer than 2MiB", func(n int) []byte { return mailOf("", strings.Repeat(strings.Repeat("Why ", 15)+"so?\n", n)) }},
-	{"HTML", 250_000, "too many elements", func(n int) []byte { return mailOf("Content-Type: text/html", strings.Repeat("<b>a", n+n/250_001)) }},
-	{"recipients", 99, "101 recipients", func(n int) []byte { return mailOf("Cc: "+numbered("p%d@example.com,", n), "Why?") }},
+	{"HTML", 250_000, "250000 tags", func(n int) []byte { return mailOf("Content-Type: text/html", strings.Repeat("<b>a", n)) }},
+	{"HTML in parts", 250, "250000 tags", func(n int) []byte {
+		return mailOf(multiple, strings.Repeat("--b\nContent-Type: text/html\n\n"+strings.Repeat("<b>a", 1000)+"\n", n))
+	}},
+	{"recipients", 999, "1001 recipients", func(n int) []byte { return mailOf("Cc: "+numbered("p%d@example.com,", n), "Why?") }},
 }
 
 // judge also gives all the bytes allocated meanwhile, which bound the memory in use.
@@ -58,6 +63,26 @@ func TestLimits(t *testing.T) {
 		if d.Action == Answer || !strings.Contains(d.Reason, l.reason) || len(d.Cc) > 0 || allocated > 130e6 {
 			t.Errorf("%s past the limit: %s, because %s, in %d bytes", l.name, d.Action, d.Reason, allocated)
 		}
+	}
+}
+
+func TestAnswersGoToTheFirstHundred(t *testing.T) {
+	for named, leftOut := range map[int]int{99: 0, 100: 1, 450: 351} {
+		d := decide(t, "Cc: "+numbered("p%d@example.com,", named)+"P0@example.com", "Why?", Thread{})
+		if d.Action != Answer || len(d.To) != 1 || len(d.Cc) != 99 || d.Cc[98].Address != "p98@example.com" || d.LeftOut != leftOut {
+			t.Errorf("%d on Cc: %s to %d and %d, leaving out %d", named, d.Action, len(d.To), len(d.Cc), d.LeftOut)
+		}
+	}
+}
+
+func TestOutOfTimeOnlyDocumentsAreSkipped(t *testing.T) {
+	content, err := message.Parse(mailOf(multiple, picture("a.png", 9, 9)+"--b\nContent-Type: text/csv\n\n1,2")).Content()
+	ctx, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+	files := fileReader{seesImages: true, textLeft: maxFileText, time: extract.Budget{Left: maxReadCPU}}
+	files.readAll(ctx, content.Files, 0)
+	if got := files.attachments; err != nil || !strings.Contains(got[0].Why, "together took too long") || !got[1].Read {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

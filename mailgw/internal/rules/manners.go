@@ -51,7 +51,8 @@ func pleasantry(text string, names ...string) (only, thanks bool) {
 		return false, false
 	}
 	known := words(strings.Join(names, " "))
-	for _, word := range words(strings.NewReplacer("+1", "ok", "will do", "ok").Replace(strings.ToLower(text))) {
+	found := words(strings.NewReplacer("+1", "ok", "will do", "ok").Replace(strings.ToLower(text)))
+	for _, word := range found {
 		switch {
 		case among(gratitude, word), unspacedThanks.MatchString(word):
 			thanks = true
@@ -59,8 +60,8 @@ func pleasantry(text string, names ...string) (only, thanks bool) {
 			return false, false
 		}
 	}
-	emoji := len(words(text)) == 0 && strings.ContainsFunc(text, func(r rune) bool { return unicode.Is(unicode.So, r) || r == ')' })
-	return true, (thanks || emoji) && !slices.Contains(words(text), "please")
+	emoji := len(found) == 0 && strings.ContainsFunc(text, func(r rune) bool { return unicode.Is(unicode.So, r) || r == ')' })
+	return true, (thanks || emoji) && !slices.Contains(found, "please")
 }
 
 // isShortLine reports whether the text below a command word is too slight to be a question.
@@ -152,4 +153,6 @@ func continuesWord(r rune) bool {
 }
 
 // outlookReaction is the mail that Outlook sends for a reaction when the recipient is not on Exchange.
-var outlookReaction = regexp.MustCompile(`^(\[\w+\]|\PL{1,8})?[\s|]*[^\n?]{1,80} reacted (to your message:|via Gmail\b.{0,200})[\s|_]*$`)
+// In other languages it is known by the picture's name.
+var outlookReaction = regexp.MustCompile(`^((\[\w+\]|\PL{1,8})?[\s|]*[^\n?]{1,80} reacted (to your message:|via Gmail\b.{0,200})|` +
+	`\[(like|heart|celebrate|laugh|surprised|sad)\][\s|]*[^\n?]{1,120}[:：])[\s|_]*$`)

@@ -76,8 +76,8 @@ func (p *Policy) bulk(header message.Header) string {
 		}
 		return fmt.Sprintf("it came through the mailing list %q, which is not on access.lists", charset.Cut(id, 200))
 	}
-	if precedence := header.Keyword("precedence"); precedence == "bulk" || precedence == "list" || precedence == "junk" {
-		return "it is automatic mail: marked Precedence: " + precedence
+	if header.Marked("precedence", "bulk", "list", "junk") {
+		return "it is automatic mail: marked as mass mail by Precedence"
 	}
 	return ""
 }

@@ -6,28 +6,33 @@ import (
 	"nightmail/mailgw/internal/message"
 )
 
-// maxRecipients is what Gmail, the strictest of the providers, takes for one mail.
-const maxRecipients = 100
+const (
+	// maxRecipients of an answer are what Gmail, the strictest of the providers, takes for one mail.
+	maxRecipients = 100
+	// maxNamed on a mail are the most that Exchange, the most generous, lets anyone write to.
+	maxNamed = 1000
+)
 
-// Recipients gives those who would get the answer to a mail. For a mail to too many, that is its sender.
+// Recipients gives those who would get the answer to a mail.
 func (p *Policy) Recipients(m *message.Message) (to, cc []message.Address) {
-	if to, cc = p.everyone(m); len(to)+len(cc) > maxRecipients {
-		return []message.Address{m.From}, nil
-	}
+	to, cc, _ = p.recipients(m)
 	return to, cc
 }
 
-func (p *Policy) everyone(m *message.Message) (to, cc []message.Address) {
+// recipients takes people in the mail's order up to the cap, and counts the rest.
+func (p *Policy) recipients(m *message.Message) (to, cc []message.Address, leftOut int) {
 	named := slices.Concat(m.To, m.Cc)
 	if !slices.ContainsFunc(named, p.IsBot) {
-		return []message.Address{m.From}, nil // an answer to all would show that the bot was Bcc'd
+		return []message.Address{m.From}, nil, 0 // an answer to all would show that the bot was Bcc'd
 	}
 	seen := map[string]bool{}
 	add := func(list []message.Address, a message.Address) []message.Address {
 		if seen[a.Mailbox()] || p.IsBot(a) {
 			return list
 		}
-		seen[a.Mailbox()] = true
+		if seen[a.Mailbox()] = true; len(seen) > maxRecipients {
+			return list
+		}
 		return append(list, a)
 	}
 	for _, a := range m.ReplyTo {
@@ -41,7 +46,7 @@ func (p *Policy) everyone(m *message.Message) (to, cc []message.Address) {
 	for _, a := range named {
 		cc = add(cc, a)
 	}
-	return to, cc
+	return to, cc, max(0, len(seen)-maxRecipients)
 }
 
 // hasOthers reports whether anyone but the sender and the bot is on a mail.

@@ -50,22 +50,26 @@ const (
 
 func TestWhoIsHeard(t *testing.T) {
 	for header, want := range map[string]string{
-		"From: Alice+Work@Example.org":                                "",
-		"From: noreplyk@example.com":                                  "",
-		"X-Auto-Response-Suppress: All\nAuto-Submitted: No (by hand)": "",
-		"List-Id: Ask <Ask.example.com>\nPrecedence: list":            "",
-		"Precedence: first-class":                                     "",
-		"Content-Type: text/calendar; method=REQUEST":                 "",
-		"From: bob@sub.example.com":                                   "bob@sub.example.com is not on access.allow",
-		"From: malice@example.org":                                    "access.allow",
-		"From: alice@example.org, bob@example.com":                    "exactly one sender",
-		"List-Id: ask.example.com <other.example.com>":                `"other.example.com", which is not on access.lists`,
-		"List-Id: <ask.example.com>\nAuto-Submitted: auto-generated":  "Auto-Submitted",
-		"Precedence: junk":                                            "Precedence",
-		"X-Autoreply: yes":                                            "automatic reply",
-		"Return-Path: < >":                                            "return path",
-		"From: billing-do_not_reply@example.com":                      "takes no replies",
-		"From: postmaster@example.com":                                "takes no replies",
+		"From: Alice+Work@Example.org":                                                     "",
+		"From: noreplyk@example.com":                                                       "",
+		"X-Auto-Response-Suppress: All\nAuto-Submitted: No (by hand)":                      "",
+		"List-Id: Ask <Ask.example.com>\nPrecedence: list":                                 "",
+		"Precedence: first-class":                                                          "",
+		"Content-Type: text/calendar; method=REQUEST":                                      "",
+		"From: bob@sub.example.com":                                                        "bob@sub.example.com is not on access.allow",
+		"From: malice@example.org":                                                         "access.allow",
+		"From: alice@example.org, bob@example.com":                                         "exactly one sender",
+		"List-Id: ask.example.com <other.example.com>":                                     `"other.example.com", which is not on access.lists`,
+		"List-Id: <ask.example.com>\nAuto-Submitted: auto-generated":                       "Auto-Submitted",
+		"Auto-Submitted: no\nAuto-Submitted: auto-replied":                                 "Auto-Submitted",
+		"Precedence: normal\nPrecedence: bulk":                                             "Precedence",
+		"Subject: Automatic reply: how is one set up?":                                     "",
+		"X-Auto-Response-Suppress: All\nSubject: Réponse automatique : Bail":               "absence notice",
+		"Precedence: junk":                                                                 "Precedence",
+		"X-Autoreply: yes":                                                                 "automatic reply",
+		"Return-Path: < >":                                                                 "return path",
+		"From: billing-do_not_reply@example.com":                                           "takes no replies",
+		"From: postmaster@example.com":                                                     "takes no replies",
 		"Content-Type: multipart/report; report-type=disposition-notification; boundary=b": "report",
 		"Content-Type: text/vnd.google.email-reaction+json":                                "reaction",
 		"Content-Disposition: reaction":                                                    "reaction",
@@ -77,6 +81,34 @@ func TestWhoIsHeard(t *testing.T) {
 		}
 		if d := decide(t, header, body, Thread{}); (d.Action == Ignore) != (want != "") || !strings.Contains(d.Reason, want) {
 			t.Errorf("%s: %s, because %s", header, d.Action, d.Reason)
+		}
+	}
+}
+
+func TestClicksAreIgnoredInAnyLanguage(t *testing.T) {
+	const file = "Content-Disposition: attachment; filename=a.ics\n\nMETHOD:REPLY\n--b--"
+	for body, want := range map[string]Action{
+		"--b\n\nZugesagt\n--b\nContent-Type: text/calendar; method=REPLY\n" + file: Ignore,
+		"--b\n\nWhy is this rejected?\n--b\nContent-Type: text/calendar\n" + file:  Answer,
+		"--b\n\n[like] Alice Archer hat auf Ihre Nachricht reagiert:\n--b--":       Ignore,
+		"--b\n\n[like] is a tag in this file:\na.xml\n--b--":                       Answer,
+	} {
+		if d := decide(t, multiple, body, Thread{}); d.Action != want {
+			t.Errorf("%q: %s, because %s", body, d.Action, d.Reason)
+		}
+	}
+}
+
+func TestASignatureAloneIsNothingToAnswer(t *testing.T) {
+	for body, want := range map[string]Action{
+		"--b\n\nBest regards\nAlice Archer\nSurveyor\n--b--":                                    Refuse,
+		"--b\n\nThis email is confidential.\n--b--":                                             Refuse,
+		"--b\nContent-Type: text/vcard; name=alice.vcf\n\nBEGIN:VCARD\n--b--":                   Refuse,
+		"--b\nContent-Type: text/csv; name=a.csv\n\n1,2\n--b--":                                 Answer,
+		"--b\n\nAlice Archer\n\n---------- Forwarded message ---------\nWe offer 2,750.\n--b--": Answer,
+	} {
+		if d := decide(t, multiple+"Subject:", body, Thread{}); d.Action != want {
+			t.Errorf("%q: %s, because %s", body, d.Action, d.Reason)
 		}
 	}
 }

@@ -35,6 +35,10 @@ func NewNote(m *message.Message, d rules.Decision) Note {
 		Reply: letter.Heading{Subject: d.Subject, To: d.To, Cc: d.Cc, Parent: m.ID, Ancestors: letter.Ancestors(m)},
 		Topic: d.Topic, Text: d.Text, Body: d.Body, Images: d.Images, Continue: d.Continue,
 	}
+	if d.LeftOut > 0 {
+		note.Remarks = append(note.Remarks, fmt.Sprintf("An answer goes to at most %d people, so it leaves out the last %d on the mail.",
+			len(d.To)+len(d.Cc), d.LeftOut))
+	}
 	for _, file := range d.Attachments {
 		if !file.Read {
 			note.Remarks = append(note.Remarks, fmt.Sprintf("Skipped %s: %s.", file.Name, file.Why))

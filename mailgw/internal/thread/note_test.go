@@ -3,6 +3,9 @@ package thread
 import (
 	"strings"
 	"testing"
+
+	"nightmail/mailgw/internal/message"
+	"nightmail/mailgw/internal/rules"
 )
 
 const versionOne = `{"version":1,"from":{"Name":"Alice","Address":"alice@example.org"},` +
@@ -20,5 +23,13 @@ func TestTheStoredFormatKeepsEveryField(t *testing.T) {
 	}
 	if _, err := decodeNote([]byte(`{"version":2}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a later format: %v", err)
+	}
+}
+
+func TestTheReadersAreToldWhoIsLeftOut(t *testing.T) {
+	d := rules.Decision{To: make([]message.Address, 1), Cc: make([]message.Address, 99), LeftOut: 7}
+	const want = "An answer goes to at most 100 people, so it leaves out the last 7 on the mail."
+	if remarks := NewNote(message.Parse(nil), d).Remarks; len(remarks) != 1 || remarks[0] != want {
+		t.Errorf("got %q", remarks)
 	}
 }
