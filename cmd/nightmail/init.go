@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"nightmail/internal/config"
 	"nightmail/internal/prompt"
@@ -87,8 +86,6 @@ func (c *initCommand) logIn(ctx context.Context, term terminal, interview *setup
 }
 
 func tryRemote(ctx context.Context, settings *config.Remote) error {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
-	defer cancel()
 	model, err := newRemote(settings, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err

@@ -24,11 +24,16 @@ const (
 
 	// maxSilence leaves a server on a CPU time to read a long prompt.
 	maxSilence = 30 * time.Minute
+	// checkTime is shorter, since a person waits for it.
+	checkTime = 30 * time.Second
 
 	maxErrorBytes = 64 << 10
 )
 
-var errSilent = fmt.Errorf("the remote server has been silent for %v", maxSilence)
+var (
+	errSilent    = fmt.Errorf("the remote server has been silent for %v", maxSilence)
+	errSlowCheck = fmt.Errorf("the remote server has not answered in %v; check remote.url", checkTime)
+)
 
 // passingError is a failure of the connection, which a second attempt may not meet.
 type passingError struct{ error }
@@ -72,8 +77,10 @@ func (m *Model) attempt(ctx context.Context, body *openai.Request, s *sequence) 
 }
 
 // Check makes sure that the server can be reached and takes the key. It also returns the models that the server lists,
-// if the configured one is not among them; some servers answer to any name.
+// if the configured one is not among them; some servers answer to any name. One without a list is asked for a token.
 func (m *Model) Check(ctx context.Context) (others []string, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, checkTime, errSlowCheck)
+	defer cancel()
 	err = m.exchange(ctx, http.MethodGet, "models", nil, func(body io.Reader, _ string) error {
 		var list struct{ Data []struct{ ID string } }
 		if err := json.NewDecoder(body).Decode(&list); err != nil {
@@ -84,10 +91,23 @@ func (m *Model) Check(ctx context.Context) (others []string, err error) {
 		}
 		return nil
 	})
+	if refusal, ok := errors.AsType[*serverError](err); ok && refusal.noSuchRoute() {
+		return nil, m.greet(ctx)
+	}
 	if slices.Contains(others, m.options.Model) {
 		return nil, err
 	}
 	return others, err
+}
+
+// greet makes the smallest request, and does not wait for its answer.
+func (m *Model) greet(ctx context.Context) error {
+	hello := openai.Message{Role: "user", Content: openai.Content{{Type: openai.PartText, Text: "Hello"}}}
+	data, err := json.Marshal(&openai.Request{Model: m.options.Model, Messages: []openai.Message{hello}, Stream: true, MaxTokens: new(1)})
+	if err != nil {
+		return err
+	}
+	return m.exchange(ctx, http.MethodPost, "chat/completions", data, func(io.Reader, string) error { return nil })
 }
 
 // exchange sends one request, and hands the body of a successful response to read.

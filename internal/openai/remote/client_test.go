@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 	"syscall"
 	"testing"
@@ -187,4 +188,25 @@ func TestAStuckSequenceHoldsUpNoOtherAndCloseHangsUp(t *testing.T) {
 			t.Error("the request is still open")
 		}
 	})
+}
+
+func TestCheck(t *testing.T) {
+	absent := refusal(http.StatusNotFound, "no such page")
+	for name, c := range map[string]struct {
+		replies []reply
+		cure    string
+	}{
+		"no list of models": {[]reply{absent, fine()}, ""},
+		"no GET at all":     {[]reply{refusal(http.StatusNotImplemented, "unsupported method"), fine()}, ""},
+		"a wrong path":      {[]reply{absent}, "ends in /v1"},
+		"silence":           {[]reply{{status: http.StatusOK, hang: true}}, "has not answered in 30s"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			model, _ := serve(t, c.replies...)
+			_, err := model.Check(t.Context())
+			if (err == nil) != (c.cure == "") || err != nil && !strings.Contains(err.Error(), c.cure) {
+				t.Errorf("%s: error %v, want %q", name, err, c.cure)
+			}
+		})
+	}
 }

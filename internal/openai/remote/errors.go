@@ -75,7 +75,7 @@ func (e *serverError) Error() string {
 	switch {
 	case e.status == http.StatusUnauthorized, e.status == http.StatusForbidden:
 		cure = "; check the key in remote.api_key_env, api_key_file or api_key_command"
-	case e.status == http.StatusNotFound, e.status == http.StatusMethodNotAllowed:
+	case e.noSuchRoute():
 		cure = "; check remote.model, and remote.url, which usually ends in /v1"
 	case e.status < http.StatusBadRequest:
 		cure = "; redirects are not followed, so write the final address in remote.url"
@@ -89,6 +89,10 @@ func (e *serverError) Error() string {
 // the config, the job runs.
 func (e *serverError) Is(target error) bool {
 	return (target == llm.ErrContextOverflow && e.overflow()) || (target == llm.ErrInvalidRequest && e.badRequest() && !e.overflow())
+}
+
+func (e *serverError) noSuchRoute() bool {
+	return e.status == http.StatusNotFound || e.status == http.StatusMethodNotAllowed || e.status == http.StatusNotImplemented
 }
 
 func (e *serverError) overflow() bool {
