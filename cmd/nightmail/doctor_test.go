@@ -65,6 +65,7 @@ func TestDoctorNamesTheCureOfMailMistakes(t *testing.T) {
 		{"password not exported", "TEST_MAIL_PASSWORD", "UNSET_PASSWORD", "imap", "UNSET_PASSWORD is not set: export"},
 		{"wrong port", servers.IMAPS, unusedAddress(t), "imap", "refused; check the port"},
 		{"wrong security", servers.SMTPS, servers.Submission, "smtp", `security = "starttls"`},
+		{"no login", `(?m)^(username|password_env).*`, "", "imap", "wants a login, so set username"},
 		{"unknown certificate", `ca_file.*`, "", "imap", "ca_file"},
 		{"empty allow-list", `allow = .*`, "allow = []", "config", "access.allow is empty"},
 		{"misspelt key", "allow =", "alow =", "config", "alow.*allow"},

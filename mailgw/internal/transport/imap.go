@@ -97,6 +97,9 @@ func (c *IMAP) Close() {
 func (c *IMAP) Select(ctx context.Context, folder string, readOnly bool) (validity uint32, err error) {
 	err = c.conn.within(ctx, func() error {
 		data, err := c.client.Select(folder, &imap.SelectOptions{ReadOnly: readOnly}).Wait()
+		if _, refused := errors.AsType[*imap.Error](err); refused && c.client.State() == imap.ConnStateNotAuthenticated {
+			return fmt.Errorf("opening the folder %q: %w; the server wants a login, so set username and a password under [imap]", folder, err)
+		}
 		if err != nil {
 			return fmt.Errorf("opening the folder %q: %w", folder, err)
 		}

@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -27,6 +28,9 @@ const defaultTimeout = 30 * time.Second
 
 // ErrLogin marks credentials that the server refused. Trying them again soon may lock the account.
 var ErrLogin = errors.New("the server refused the login")
+
+// otherGreeting matches what the IMAP and SMTP clients say of a first line that is not theirs. Neither has a type for it.
+var otherGreeting = regexp.MustCompile(`unknown tag|in response-tagged|short response|invalid response code`)
 
 // Server says how to reach and log in to a mail server.
 type Server struct {
@@ -124,6 +128,8 @@ func (s Server) explain(protocol string, err error) error {
 		cure = "; check the server's name and the network"
 	case errors.Is(err, syscall.ECONNREFUSED):
 		cure = "; check the port, and that the server runs"
+	case otherGreeting.MatchString(err.Error()):
+		cure = "; that port speaks another protocol: IMAP is usually on 993 or 143, and SMTP on 465 or 587"
 	case s.Security != SecurityStartTLS && s.Security != SecurityNone:
 	case errors.Is(err, ErrStalled), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
 		cure = `; if this port starts with TLS, set security = "tls"`

@@ -31,11 +31,11 @@ func dialSMTP(ctx context.Context, server transport.Server) error {
 func TestConnectingToDovecotAndPostfix(t *testing.T) {
 	servers := mailservers.Start(t, mailservers.Options{Users: []string{mailtest.Username}})
 	for protocol, p := range map[string]struct {
-		dial          func(context.Context, transport.Server) error
-		tls, starttls string
+		dial                 func(context.Context, transport.Server) error
+		tls, starttls, other string
 	}{
-		"IMAP": {dialIMAP, servers.IMAPS, servers.IMAP},
-		"SMTP": {dialSMTP, servers.SMTPS, servers.Submission},
+		"IMAP": {dialIMAP, servers.IMAPS, servers.IMAP, servers.SMTPS},
+		"SMTP": {dialSMTP, servers.SMTPS, servers.Submission, servers.IMAPS},
 	} {
 		for name, c := range map[string]struct {
 			change func(*transport.Server)
@@ -47,6 +47,7 @@ func TestConnectingToDovecotAndPostfix(t *testing.T) {
 			"unverified STARTTLS":  {func(s *transport.Server) { s.Address, s.Security, s.TLS = p.starttls, "starttls", nil }, "ca_file"},
 			"TLS on a plain port":  {func(s *transport.Server) { s.Address = p.starttls }, `security = "starttls"`},
 			"STARTTLS on TLS port": {func(s *transport.Server) { s.Security, s.Timeout = "starttls", 300*time.Millisecond }, `security = "tls"`},
+			"the other's port":     {func(s *transport.Server) { s.Address = p.other }, "another protocol"},
 			"wrong password":       {func(s *transport.Server) { s.Password = mailtest.Secret("wrong") }, "check the username and password"},
 		} {
 			t.Run(protocol+" "+name, func(t *testing.T) {
