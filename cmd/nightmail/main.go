@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -84,9 +85,12 @@ func main() {
 
 // run returns the exit status: 1 for a failure, 2 for a mistake on the command line.
 func run(ctx context.Context, args []string, term terminal) int {
-	if len(args) == 0 {
+	switch {
+	case len(args) == 0:
 		args = []string{"--help"}
-	} else if args[0] == "--version" {
+	case args[0] == "help":
+		args = slices.Concat(args[1:], []string{"--help"})
+	case args[0] == "--version":
 		args = []string{"version"}
 	}
 	parser := kong.Must(&commands{},

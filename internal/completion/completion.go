@@ -19,6 +19,7 @@ _nightmail() {
 	found=(${(f)"$(nightmail __complete -- "${(@)words[2,CURRENT]}")"})
 	if (( $#found )); then compadd -a found; else _files; fi
 }
+(( $+functions[compdef] )) || { autoload -Uz compinit && compinit }
 compdef _nightmail nightmail
 `
 	case "fish":

@@ -3,9 +3,16 @@ package doctor
 import (
 	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"log/slog"
+	"maps"
+	"slices"
 	"strings"
+	"syscall"
 
 	"nightmail/engine"
 	"nightmail/expertstore"
@@ -33,7 +40,7 @@ type Model struct {
 // Model validates the model, plans its memory, self-tests the back end and times the drives. It loads no weights.
 func (r *Report) Model(ctx context.Context, m Model) {
 	var logged bytes.Buffer
-	options := m.Options(slog.New(slog.NewTextHandler(&logged, &slog.HandlerOptions{ReplaceAttr: withoutTime})))
+	options := m.Options(slog.New(slog.NewJSONHandler(&logged, nil)))
 	options.Memory = r.memory(options.Memory, m.Serving)
 	model, err := engine.Open(options)
 	if err != nil && m.FetchMissing {
@@ -52,13 +59,7 @@ func (r *Report) Model(ctx context.Context, m Model) {
 	backend, plan, _ := strings.Cut(plan, "; ")
 	r.pass("back end", "%s", backend)
 	r.pass("plan", "%s", plan)
-	for line := range strings.Lines(logged.String()) {
-		if level, text, _ := strings.Cut(strings.TrimSpace(line), " msg="); level == "level=INFO" {
-			r.pass("engine", "%s", text)
-		} else {
-			r.warn("engine", text, "")
-		}
-	}
+	r.engineLog(&logged)
 	if info.ContextTokens <= m.AnswerTokens {
 		r.warn("plan", fmt.Sprintf("the context holds %d tokens, so answers end before answer.max_tokens", info.ContextTokens),
 			"raise model.memory, or lower answer.max_tokens")
@@ -66,11 +67,25 @@ func (r *Report) Model(ctx context.Context, m Model) {
 	r.drives(ctx, options.Dirs)
 }
 
-func withoutTime(_ []string, a slog.Attr) slog.Attr {
-	if a.Key == slog.TimeKey {
-		return slog.Attr{}
+// engineLog turns what the engine logged as JSON into findings.
+func (r *Report) engineLog(log io.Reader) {
+	for lines := json.NewDecoder(log); ; {
+		var line map[string]any
+		if lines.Decode(&line) != nil {
+			return
+		}
+		text := fmt.Sprint(line[slog.MessageKey])
+		for _, key := range slices.Sorted(maps.Keys(line)) {
+			if key != slog.TimeKey && key != slog.LevelKey && key != slog.MessageKey {
+				text += fmt.Sprintf("; %s: %v", key, line[key])
+			}
+		}
+		if line[slog.LevelKey] == slog.LevelInfo.String() {
+			r.pass("engine", "%s", text)
+		} else {
+			r.warn("engine", text, "")
+		}
 	}
-	return a
 }
 
 // memory compares the budget with the machine, and returns the one that serve would have.
@@ -105,6 +120,9 @@ func (r *Report) memory(budget int64, serving bool) int64 {
 func (r *Report) drives(ctx context.Context, dirs []string) {
 	for _, dir := range dirs {
 		switch rate, err := expertstore.MeasureDrive(ctx, dir); {
+		case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+			// Only a model too small to be timed itself needs a scratch file.
+			r.pass("drive", "%s is read-only, and holds too little to be timed", dir)
 		case err != nil:
 			r.warn("drive", fmt.Sprintf("%s cannot be timed: %v", dir, err), "check that the drive is plugged in and mounted")
 		case rate < slowDrive:
