@@ -9444,7 +9444,6 @@ loop4:
 	WORD $0x4e2ccc82 // fmla v2.4s, v4.4s, v12.4s
 	WORD $0x3dc0604c // ldr q12, [x2, #384]
 	WORD $0x4e2ccc83 // fmla v3.4s, v4.4s, v12.4s
-	WORD $0xf9820040 // prfm pldl1keep, [x2, #1024]
 	WORD $0x3dc0044c // ldr q12, [x2, #16]
 	WORD $0x4e2ccca0 // fmla v0.4s, v5.4s, v12.4s
 	WORD $0x3dc0244c // ldr q12, [x2, #144]
@@ -9453,7 +9452,6 @@ loop4:
 	WORD $0x4e2ccca2 // fmla v2.4s, v5.4s, v12.4s
 	WORD $0x3dc0644c // ldr q12, [x2, #400]
 	WORD $0x4e2ccca3 // fmla v3.4s, v5.4s, v12.4s
-	WORD $0xf9822040 // prfm pldl1keep, [x2, #1088]
 	WORD $0x3dc0084c // ldr q12, [x2, #32]
 	WORD $0x4e2cccc0 // fmla v0.4s, v6.4s, v12.4s
 	WORD $0x3dc0284c // ldr q12, [x2, #160]
@@ -9462,7 +9460,6 @@ loop4:
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x3dc0684c // ldr q12, [x2, #416]
 	WORD $0x4e2cccc3 // fmla v3.4s, v6.4s, v12.4s
-	WORD $0xf9824040 // prfm pldl1keep, [x2, #1152]
 	WORD $0x3dc00c4c // ldr q12, [x2, #48]
 	WORD $0x4e2ccce0 // fmla v0.4s, v7.4s, v12.4s
 	WORD $0x3dc02c4c // ldr q12, [x2, #176]
@@ -9471,7 +9468,6 @@ loop4:
 	WORD $0x4e2ccce2 // fmla v2.4s, v7.4s, v12.4s
 	WORD $0x3dc06c4c // ldr q12, [x2, #432]
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	WORD $0xf9826040 // prfm pldl1keep, [x2, #1216]
 	WORD $0x3dc0104c // ldr q12, [x2, #64]
 	WORD $0x4e2ccd00 // fmla v0.4s, v8.4s, v12.4s
 	WORD $0x3dc0304c // ldr q12, [x2, #192]
@@ -9480,7 +9476,6 @@ loop4:
 	WORD $0x4e2ccd02 // fmla v2.4s, v8.4s, v12.4s
 	WORD $0x3dc0704c // ldr q12, [x2, #448]
 	WORD $0x4e2ccd03 // fmla v3.4s, v8.4s, v12.4s
-	WORD $0xf9828040 // prfm pldl1keep, [x2, #1280]
 	WORD $0x3dc0144c // ldr q12, [x2, #80]
 	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
 	WORD $0x3dc0344c // ldr q12, [x2, #208]
@@ -9489,7 +9484,6 @@ loop4:
 	WORD $0x4e2ccd22 // fmla v2.4s, v9.4s, v12.4s
 	WORD $0x3dc0744c // ldr q12, [x2, #464]
 	WORD $0x4e2ccd23 // fmla v3.4s, v9.4s, v12.4s
-	WORD $0xf982a040 // prfm pldl1keep, [x2, #1344]
 	WORD $0x3dc0184c // ldr q12, [x2, #96]
 	WORD $0x4e2ccd40 // fmla v0.4s, v10.4s, v12.4s
 	WORD $0x3dc0384c // ldr q12, [x2, #224]
@@ -9498,7 +9492,6 @@ loop4:
 	WORD $0x4e2ccd42 // fmla v2.4s, v10.4s, v12.4s
 	WORD $0x3dc0784c // ldr q12, [x2, #480]
 	WORD $0x4e2ccd43 // fmla v3.4s, v10.4s, v12.4s
-	WORD $0xf982c040 // prfm pldl1keep, [x2, #1408]
 	WORD $0x3dc01c4c // ldr q12, [x2, #112]
 	WORD $0x4e2ccd60 // fmla v0.4s, v11.4s, v12.4s
 	WORD $0x3dc03c4c // ldr q12, [x2, #240]
@@ -9507,7 +9500,6 @@ loop4:
 	WORD $0x4e2ccd62 // fmla v2.4s, v11.4s, v12.4s
 	WORD $0x3dc07c4c // ldr q12, [x2, #496]
 	WORD $0x4e2ccd63 // fmla v3.4s, v11.4s, v12.4s
-	WORD $0xf982e040 // prfm pldl1keep, [x2, #1472]
 	ADD $512, R2
 	ADD $128, R3
 	SUBS $1, R5
@@ -9619,7 +9611,6 @@ loop4:
 	WORD $0x3dc06058 // ldr q24, [x2, #384]
 	WORD $0x4e38cd03 // fmla v3.4s, v8.4s, v24.4s
 	WORD $0x4e38cd27 // fmla v7.4s, v9.4s, v24.4s
-	WORD $0xf9820040 // prfm pldl1keep, [x2, #1024]
 	WORD $0x3dc00458 // ldr q24, [x2, #16]
 	WORD $0x4e38cd40 // fmla v0.4s, v10.4s, v24.4s
 	WORD $0x4e38cd64 // fmla v4.4s, v11.4s, v24.4s
@@ -9632,7 +9623,6 @@ loop4:
 	WORD $0x3dc06458 // ldr q24, [x2, #400]
 	WORD $0x4e38cd43 // fmla v3.4s, v10.4s, v24.4s
 	WORD $0x4e38cd67 // fmla v7.4s, v11.4s, v24.4s
-	WORD $0xf9822040 // prfm pldl1keep, [x2, #1088]
 	WORD $0x3dc00858 // ldr q24, [x2, #32]
 	WORD $0x4e38cd80 // fmla v0.4s, v12.4s, v24.4s
 	WORD $0x4e38cda4 // fmla v4.4s, v13.4s, v24.4s
@@ -9645,7 +9635,6 @@ loop4:
 	WORD $0x3dc06858 // ldr q24, [x2, #416]
 	WORD $0x4e38cd83 // fmla v3.4s, v12.4s, v24.4s
 	WORD $0x4e38cda7 // fmla v7.4s, v13.4s, v24.4s
-	WORD $0xf9824040 // prfm pldl1keep, [x2, #1152]
 	WORD $0x3dc00c58 // ldr q24, [x2, #48]
 	WORD $0x4e38cdc0 // fmla v0.4s, v14.4s, v24.4s
 	WORD $0x4e38cde4 // fmla v4.4s, v15.4s, v24.4s
@@ -9658,7 +9647,6 @@ loop4:
 	WORD $0x3dc06c58 // ldr q24, [x2, #432]
 	WORD $0x4e38cdc3 // fmla v3.4s, v14.4s, v24.4s
 	WORD $0x4e38cde7 // fmla v7.4s, v15.4s, v24.4s
-	WORD $0xf9826040 // prfm pldl1keep, [x2, #1216]
 	WORD $0x3dc01058 // ldr q24, [x2, #64]
 	WORD $0x4e38ce00 // fmla v0.4s, v16.4s, v24.4s
 	WORD $0x4e38ce24 // fmla v4.4s, v17.4s, v24.4s
@@ -9671,7 +9659,6 @@ loop4:
 	WORD $0x3dc07058 // ldr q24, [x2, #448]
 	WORD $0x4e38ce03 // fmla v3.4s, v16.4s, v24.4s
 	WORD $0x4e38ce27 // fmla v7.4s, v17.4s, v24.4s
-	WORD $0xf9828040 // prfm pldl1keep, [x2, #1280]
 	WORD $0x3dc01458 // ldr q24, [x2, #80]
 	WORD $0x4e38ce40 // fmla v0.4s, v18.4s, v24.4s
 	WORD $0x4e38ce64 // fmla v4.4s, v19.4s, v24.4s
@@ -9684,7 +9671,6 @@ loop4:
 	WORD $0x3dc07458 // ldr q24, [x2, #464]
 	WORD $0x4e38ce43 // fmla v3.4s, v18.4s, v24.4s
 	WORD $0x4e38ce67 // fmla v7.4s, v19.4s, v24.4s
-	WORD $0xf982a040 // prfm pldl1keep, [x2, #1344]
 	WORD $0x3dc01858 // ldr q24, [x2, #96]
 	WORD $0x4e38ce80 // fmla v0.4s, v20.4s, v24.4s
 	WORD $0x4e38cea4 // fmla v4.4s, v21.4s, v24.4s
@@ -9697,7 +9683,6 @@ loop4:
 	WORD $0x3dc07858 // ldr q24, [x2, #480]
 	WORD $0x4e38ce83 // fmla v3.4s, v20.4s, v24.4s
 	WORD $0x4e38cea7 // fmla v7.4s, v21.4s, v24.4s
-	WORD $0xf982c040 // prfm pldl1keep, [x2, #1408]
 	WORD $0x3dc01c58 // ldr q24, [x2, #112]
 	WORD $0x4e38cec0 // fmla v0.4s, v22.4s, v24.4s
 	WORD $0x4e38cee4 // fmla v4.4s, v23.4s, v24.4s
@@ -9710,7 +9695,6 @@ loop4:
 	WORD $0x3dc07c58 // ldr q24, [x2, #496]
 	WORD $0x4e38cec3 // fmla v3.4s, v22.4s, v24.4s
 	WORD $0x4e38cee7 // fmla v7.4s, v23.4s, v24.4s
-	WORD $0xf982e040 // prfm pldl1keep, [x2, #1472]
 	ADD $512, R2
 	ADD $256, R3
 	SUBS $1, R5
@@ -9834,7 +9818,6 @@ loop4:
 	WORD $0x4e38cd83 // fmla v3.4s, v12.4s, v24.4s
 	WORD $0x4e38cda7 // fmla v7.4s, v13.4s, v24.4s
 	WORD $0x4e38cdcb // fmla v11.4s, v14.4s, v24.4s
-	WORD $0xf9820040 // prfm pldl1keep, [x2, #1024]
 	WORD $0x3dc00458 // ldr q24, [x2, #16]
 	WORD $0x4e38cde0 // fmla v0.4s, v15.4s, v24.4s
 	WORD $0x4e38ce04 // fmla v4.4s, v16.4s, v24.4s
@@ -9851,7 +9834,6 @@ loop4:
 	WORD $0x4e38cde3 // fmla v3.4s, v15.4s, v24.4s
 	WORD $0x4e38ce07 // fmla v7.4s, v16.4s, v24.4s
 	WORD $0x4e38ce2b // fmla v11.4s, v17.4s, v24.4s
-	WORD $0xf9822040 // prfm pldl1keep, [x2, #1088]
 	WORD $0x3dc00858 // ldr q24, [x2, #32]
 	WORD $0x4e38ce40 // fmla v0.4s, v18.4s, v24.4s
 	WORD $0x4e38ce64 // fmla v4.4s, v19.4s, v24.4s
@@ -9868,7 +9850,6 @@ loop4:
 	WORD $0x4e38ce43 // fmla v3.4s, v18.4s, v24.4s
 	WORD $0x4e38ce67 // fmla v7.4s, v19.4s, v24.4s
 	WORD $0x4e38ce8b // fmla v11.4s, v20.4s, v24.4s
-	WORD $0xf9824040 // prfm pldl1keep, [x2, #1152]
 	WORD $0x3dc00c58 // ldr q24, [x2, #48]
 	WORD $0x4e38cea0 // fmla v0.4s, v21.4s, v24.4s
 	WORD $0x4e38cec4 // fmla v4.4s, v22.4s, v24.4s
@@ -9885,7 +9866,6 @@ loop4:
 	WORD $0x4e38cea3 // fmla v3.4s, v21.4s, v24.4s
 	WORD $0x4e38cec7 // fmla v7.4s, v22.4s, v24.4s
 	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
-	WORD $0xf9826040 // prfm pldl1keep, [x2, #1216]
 	WORD $0x3dc01078 // ldr q24, [x3, #64]
 	WORD $0x3dc03079 // ldr q25, [x3, #192]
 	WORD $0x3dc0507a // ldr q26, [x3, #320]
@@ -9905,7 +9885,6 @@ loop4:
 	WORD $0x4e3bcf03 // fmla v3.4s, v24.4s, v27.4s
 	WORD $0x4e3bcf27 // fmla v7.4s, v25.4s, v27.4s
 	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
-	WORD $0xf9828040 // prfm pldl1keep, [x2, #1280]
 	WORD $0x3dc01478 // ldr q24, [x3, #80]
 	WORD $0x3dc03479 // ldr q25, [x3, #208]
 	WORD $0x3dc0547a // ldr q26, [x3, #336]
@@ -9925,7 +9904,6 @@ loop4:
 	WORD $0x4e3bcf03 // fmla v3.4s, v24.4s, v27.4s
 	WORD $0x4e3bcf27 // fmla v7.4s, v25.4s, v27.4s
 	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
-	WORD $0xf982a040 // prfm pldl1keep, [x2, #1344]
 	WORD $0x3dc01878 // ldr q24, [x3, #96]
 	WORD $0x3dc03879 // ldr q25, [x3, #224]
 	WORD $0x3dc0587a // ldr q26, [x3, #352]
@@ -9945,7 +9923,6 @@ loop4:
 	WORD $0x4e3bcf03 // fmla v3.4s, v24.4s, v27.4s
 	WORD $0x4e3bcf27 // fmla v7.4s, v25.4s, v27.4s
 	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
-	WORD $0xf982c040 // prfm pldl1keep, [x2, #1408]
 	WORD $0x3dc01c78 // ldr q24, [x3, #112]
 	WORD $0x3dc03c79 // ldr q25, [x3, #240]
 	WORD $0x3dc05c7a // ldr q26, [x3, #368]
@@ -9965,7 +9942,6 @@ loop4:
 	WORD $0x4e3bcf03 // fmla v3.4s, v24.4s, v27.4s
 	WORD $0x4e3bcf27 // fmla v7.4s, v25.4s, v27.4s
 	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
-	WORD $0xf982e040 // prfm pldl1keep, [x2, #1472]
 	ADD $512, R2
 	ADD $384, R3
 	SUBS $1, R5
@@ -10101,7 +10077,6 @@ loop4:
 	WORD $0x4e33cf2d // fmla v13.4s, v25.4s, v19.4s
 	WORD $0x4e33cf4e // fmla v14.4s, v26.4s, v19.4s
 	WORD $0x4e33cf6f // fmla v15.4s, v27.4s, v19.4s
-	WORD $0xf9820040 // prfm pldl1keep, [x2, #1024]
 	WORD $0x3dc00458 // ldr q24, [x2, #16]
 	WORD $0x3dc02459 // ldr q25, [x2, #144]
 	WORD $0x3dc0445a // ldr q26, [x2, #272]
@@ -10122,7 +10097,6 @@ loop4:
 	WORD $0x4e37cf2d // fmla v13.4s, v25.4s, v23.4s
 	WORD $0x4e37cf4e // fmla v14.4s, v26.4s, v23.4s
 	WORD $0x4e37cf6f // fmla v15.4s, v27.4s, v23.4s
-	WORD $0xf9822040 // prfm pldl1keep, [x2, #1088]
 	WORD $0x3dc00858 // ldr q24, [x2, #32]
 	WORD $0x3dc02859 // ldr q25, [x2, #160]
 	WORD $0x3dc0485a // ldr q26, [x2, #288]
@@ -10147,7 +10121,6 @@ loop4:
 	WORD $0x4e3ccf2d // fmla v13.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf4e // fmla v14.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0xf9824040 // prfm pldl1keep, [x2, #1152]
 	WORD $0x3dc00c58 // ldr q24, [x2, #48]
 	WORD $0x3dc02c59 // ldr q25, [x2, #176]
 	WORD $0x3dc04c5a // ldr q26, [x2, #304]
@@ -10172,7 +10145,6 @@ loop4:
 	WORD $0x4e3ccf2d // fmla v13.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf4e // fmla v14.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0xf9826040 // prfm pldl1keep, [x2, #1216]
 	WORD $0x3dc01058 // ldr q24, [x2, #64]
 	WORD $0x3dc03059 // ldr q25, [x2, #192]
 	WORD $0x3dc0505a // ldr q26, [x2, #320]
@@ -10197,7 +10169,6 @@ loop4:
 	WORD $0x4e3ccf2d // fmla v13.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf4e // fmla v14.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0xf9828040 // prfm pldl1keep, [x2, #1280]
 	WORD $0x3dc01458 // ldr q24, [x2, #80]
 	WORD $0x3dc03459 // ldr q25, [x2, #208]
 	WORD $0x3dc0545a // ldr q26, [x2, #336]
@@ -10222,7 +10193,6 @@ loop4:
 	WORD $0x4e3ccf2d // fmla v13.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf4e // fmla v14.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0xf982a040 // prfm pldl1keep, [x2, #1344]
 	WORD $0x3dc01858 // ldr q24, [x2, #96]
 	WORD $0x3dc03859 // ldr q25, [x2, #224]
 	WORD $0x3dc0585a // ldr q26, [x2, #352]
@@ -10247,7 +10217,6 @@ loop4:
 	WORD $0x4e3ccf2d // fmla v13.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf4e // fmla v14.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0xf982c040 // prfm pldl1keep, [x2, #1408]
 	WORD $0x3dc01c58 // ldr q24, [x2, #112]
 	WORD $0x3dc03c59 // ldr q25, [x2, #240]
 	WORD $0x3dc05c5a // ldr q26, [x2, #368]
@@ -10272,7 +10241,6 @@ loop4:
 	WORD $0x4e3ccf2d // fmla v13.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf4e // fmla v14.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0xf982e040 // prfm pldl1keep, [x2, #1472]
 	ADD $512, R2
 	ADD $512, R3
 	SUBS $1, R5
@@ -10421,7 +10389,6 @@ loop4:
 	WORD $0x4e38cf51 // fmla v17.4s, v26.4s, v24.4s
 	WORD $0x4e38cf72 // fmla v18.4s, v27.4s, v24.4s
 	WORD $0x4e38cf93 // fmla v19.4s, v28.4s, v24.4s
-	WORD $0xf9820040 // prfm pldl1keep, [x2, #1024]
 	WORD $0x3dc00459 // ldr q25, [x2, #16]
 	WORD $0x3dc0245a // ldr q26, [x2, #144]
 	WORD $0x3dc0445b // ldr q27, [x2, #272]
@@ -10451,7 +10418,6 @@ loop4:
 	WORD $0x4e3dcf51 // fmla v17.4s, v26.4s, v29.4s
 	WORD $0x4e3dcf72 // fmla v18.4s, v27.4s, v29.4s
 	WORD $0x4e3dcf93 // fmla v19.4s, v28.4s, v29.4s
-	WORD $0xf9822040 // prfm pldl1keep, [x2, #1088]
 	WORD $0x3dc00859 // ldr q25, [x2, #32]
 	WORD $0x3dc0285a // ldr q26, [x2, #160]
 	WORD $0x3dc0485b // ldr q27, [x2, #288]
@@ -10481,7 +10447,6 @@ loop4:
 	WORD $0x4e3dcf51 // fmla v17.4s, v26.4s, v29.4s
 	WORD $0x4e3dcf72 // fmla v18.4s, v27.4s, v29.4s
 	WORD $0x4e3dcf93 // fmla v19.4s, v28.4s, v29.4s
-	WORD $0xf9824040 // prfm pldl1keep, [x2, #1152]
 	WORD $0x3dc00c59 // ldr q25, [x2, #48]
 	WORD $0x3dc02c5a // ldr q26, [x2, #176]
 	WORD $0x3dc04c5b // ldr q27, [x2, #304]
@@ -10511,7 +10476,6 @@ loop4:
 	WORD $0x4e3dcf51 // fmla v17.4s, v26.4s, v29.4s
 	WORD $0x4e3dcf72 // fmla v18.4s, v27.4s, v29.4s
 	WORD $0x4e3dcf93 // fmla v19.4s, v28.4s, v29.4s
-	WORD $0xf9826040 // prfm pldl1keep, [x2, #1216]
 	WORD $0x3dc01059 // ldr q25, [x2, #64]
 	WORD $0x3dc0305a // ldr q26, [x2, #192]
 	WORD $0x3dc0505b // ldr q27, [x2, #320]
@@ -10541,7 +10505,6 @@ loop4:
 	WORD $0x4e3dcf51 // fmla v17.4s, v26.4s, v29.4s
 	WORD $0x4e3dcf72 // fmla v18.4s, v27.4s, v29.4s
 	WORD $0x4e3dcf93 // fmla v19.4s, v28.4s, v29.4s
-	WORD $0xf9828040 // prfm pldl1keep, [x2, #1280]
 	WORD $0x3dc01459 // ldr q25, [x2, #80]
 	WORD $0x3dc0345a // ldr q26, [x2, #208]
 	WORD $0x3dc0545b // ldr q27, [x2, #336]
@@ -10571,7 +10534,6 @@ loop4:
 	WORD $0x4e3dcf51 // fmla v17.4s, v26.4s, v29.4s
 	WORD $0x4e3dcf72 // fmla v18.4s, v27.4s, v29.4s
 	WORD $0x4e3dcf93 // fmla v19.4s, v28.4s, v29.4s
-	WORD $0xf982a040 // prfm pldl1keep, [x2, #1344]
 	WORD $0x3dc01859 // ldr q25, [x2, #96]
 	WORD $0x3dc0385a // ldr q26, [x2, #224]
 	WORD $0x3dc0585b // ldr q27, [x2, #352]
@@ -10601,7 +10563,6 @@ loop4:
 	WORD $0x4e3dcf51 // fmla v17.4s, v26.4s, v29.4s
 	WORD $0x4e3dcf72 // fmla v18.4s, v27.4s, v29.4s
 	WORD $0x4e3dcf93 // fmla v19.4s, v28.4s, v29.4s
-	WORD $0xf982c040 // prfm pldl1keep, [x2, #1408]
 	WORD $0x3dc01c59 // ldr q25, [x2, #112]
 	WORD $0x3dc03c5a // ldr q26, [x2, #240]
 	WORD $0x3dc05c5b // ldr q27, [x2, #368]
@@ -10631,7 +10592,6 @@ loop4:
 	WORD $0x4e3dcf51 // fmla v17.4s, v26.4s, v29.4s
 	WORD $0x4e3dcf72 // fmla v18.4s, v27.4s, v29.4s
 	WORD $0x4e3dcf93 // fmla v19.4s, v28.4s, v29.4s
-	WORD $0xf982e040 // prfm pldl1keep, [x2, #1472]
 	ADD $512, R2
 	ADD $640, R3
 	SUBS $1, R5
@@ -10797,7 +10757,6 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0xf9820040 // prfm pldl1keep, [x2, #1024]
 	WORD $0x3dc00458 // ldr q24, [x2, #16]
 	WORD $0x3dc02459 // ldr q25, [x2, #144]
 	WORD $0x3dc0445a // ldr q26, [x2, #272]
@@ -10832,7 +10791,6 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0xf9822040 // prfm pldl1keep, [x2, #1088]
 	WORD $0x3dc00858 // ldr q24, [x2, #32]
 	WORD $0x3dc02859 // ldr q25, [x2, #160]
 	WORD $0x3dc0485a // ldr q26, [x2, #288]
@@ -10867,7 +10825,6 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0xf9824040 // prfm pldl1keep, [x2, #1152]
 	WORD $0x3dc00c58 // ldr q24, [x2, #48]
 	WORD $0x3dc02c59 // ldr q25, [x2, #176]
 	WORD $0x3dc04c5a // ldr q26, [x2, #304]
@@ -10902,7 +10859,6 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0xf9826040 // prfm pldl1keep, [x2, #1216]
 	WORD $0x3dc01058 // ldr q24, [x2, #64]
 	WORD $0x3dc03059 // ldr q25, [x2, #192]
 	WORD $0x3dc0505a // ldr q26, [x2, #320]
@@ -10937,7 +10893,6 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0xf9828040 // prfm pldl1keep, [x2, #1280]
 	WORD $0x3dc01458 // ldr q24, [x2, #80]
 	WORD $0x3dc03459 // ldr q25, [x2, #208]
 	WORD $0x3dc0545a // ldr q26, [x2, #336]
@@ -10972,7 +10927,6 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0xf982a040 // prfm pldl1keep, [x2, #1344]
 	WORD $0x3dc01858 // ldr q24, [x2, #96]
 	WORD $0x3dc03859 // ldr q25, [x2, #224]
 	WORD $0x3dc0585a // ldr q26, [x2, #352]
@@ -11007,7 +10961,6 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0xf982c040 // prfm pldl1keep, [x2, #1408]
 	WORD $0x3dc01c58 // ldr q24, [x2, #112]
 	WORD $0x3dc03c59 // ldr q25, [x2, #240]
 	WORD $0x3dc05c5a // ldr q26, [x2, #368]
@@ -11042,7 +10995,6 @@ loop4:
 	WORD $0x4e3ccf35 // fmla v21.4s, v25.4s, v28.4s
 	WORD $0x4e3ccf56 // fmla v22.4s, v26.4s, v28.4s
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0xf982e040 // prfm pldl1keep, [x2, #1472]
 	ADD $512, R2
 	ADD $768, R3
 	SUBS $1, R5

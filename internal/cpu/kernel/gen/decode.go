@@ -100,10 +100,6 @@ func (d *widenedDecoder) step() {
 			weights[r] = weight{r, part, at(d.w, r*stepCols*4+part*d.size)}
 		}
 		d.use(weights...)
-		// The weights come from the L2 cache faster than the processor's own prefetcher follows.
-		for offset := 0; offset < tileRows*d.size; offset += cacheLine {
-			d.prefetch(at(d.w, 1024+part*tileRows*d.size+offset), 1)
-		}
 	}
 	d.addInt(d.w, tileRows*stepCols*4)
 }
