@@ -102,7 +102,9 @@ func (v *verifier) found(problem, repair error) {
 	for _, cure := range []string{cureRepair, curePull} {
 		description = strings.ReplaceAll(description, ": "+cure, "")
 	}
-	if repair != nil && !errors.Is(repair, errNotAsked) {
+	if repair == nil {
+		description = strings.TrimSuffix(description, ": "+layout.CurePlugIn)
+	} else if !errors.Is(repair, errNotAsked) {
 		description += fmt.Sprintf("; not repaired: %v", repair)
 	}
 	v.mu.Lock()

@@ -18,6 +18,9 @@ func verify(t *testing.T, dirs []string, opts VerifyOptions) (repaired int, left
 	for _, p := range report.Problems {
 		if p.Repaired {
 			repaired++
+			if strings.Contains(p.Description, "run '") || strings.Contains(p.Description, "plug it in") {
+				t.Errorf("a repaired problem still asks for its cure: %s", p.Description)
+			}
 		} else {
 			left = errors.Join(left, errors.New(p.Description))
 		}

@@ -32,7 +32,7 @@ func (s Set) Has(drive int) bool { return s&Only(drive) != 0 }
 
 // The errors of a Reader that do not mean that its drive is failing.
 var (
-	ErrAbsent  = errors.New("not there: run 'nightmail model pull'")
+	ErrAbsent  = errors.New("not there: run 'nightmail model pull' to finish the download")
 	ErrDamaged = errors.New("damaged: run 'nightmail model verify --repair'")
 )
 

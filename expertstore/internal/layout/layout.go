@@ -202,9 +202,12 @@ func (l *Layout) SpareHomes() (homes []int) {
 	return homes
 }
 
+// CurePlugIn ends an AbsentError.
+const CurePlugIn = "plug it in and give its folder"
+
 // AbsentError names an absent drive.
 func (l *Layout) AbsentError(drive int) error {
-	return fmt.Errorf("drive %d of %d, first seen at %s, is missing: plug it in and give its folder",
+	return fmt.Errorf("drive %d of %d, first seen at %s, is missing: "+CurePlugIn,
 		drive+1, len(l.Drives), l.Drives[drive].Name)
 }
 
