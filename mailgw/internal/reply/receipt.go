@@ -31,7 +31,7 @@ func (w Writer) Receipt(r Receipt, job jobs.Job) (jobs.Outgoing, error) {
 	if r.Joined {
 		text[0] = fmt.Sprintf("I have added this to job %d, %s, and will answer it all in one reply.", job.ID, place(job))
 	}
-	if soon {
+	if soon || job.Expected.IsZero() {
 		text = append(text, "I cannot tell yet when the answer will be ready.")
 	} else {
 		text = append(text, "Expect the answer around "+w.expected(job.Expected)+".")
