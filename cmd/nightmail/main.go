@@ -3,8 +3,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -107,8 +109,16 @@ func run(ctx context.Context, args []string, term terminal) int {
 		return 2
 	}
 	if err := command.Run(); err != nil {
-		fmt.Fprintf(term.err, "nightmail: %v\n", err)
+		fmt.Fprintf(term.err, "nightmail: %v\n%s", err, permissionAdvice(err))
 		return 1
 	}
 	return 0
+}
+
+// permissionAdvice serves every command, since a newly formatted drive belongs to root.
+func permissionAdvice(err error) string {
+	if refused, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(refused, fs.ErrPermission) {
+		return "Choose a place that your user may use, or make this one yours with chown.\n"
+	}
+	return ""
 }
