@@ -130,7 +130,7 @@ func BenchmarkWorstCases(b *testing.B) {
 		{"unknown charset", "", "\xe9a"},
 		{"nested quotes", html, "<blockquote>a<br>"},
 		{"nested tables", html, "<table><tr><td>a<td>"},
-		{"unmatched tags", html, "<b></i><p>"},
+		{"unmatched tags", html, "<b></i><p>abcd"},
 		{"links", html, "<a href=http://a>b"},
 		{"attributes", html, "<a b c "},
 	} {
