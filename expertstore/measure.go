@@ -26,7 +26,8 @@ const (
 )
 
 // MeasureDrive returns the best rate of direct reads, up to the size of an expert, from the drive that holds dir.
-// It reads the model's files there, or else writes a scratch file of 512 MiB. It takes about two seconds.
+// It reads the model's files there. If they are small it prefers a scratch file of 512 MiB, where it can write one.
+// It takes about two seconds.
 func MeasureDrive(ctx context.Context, dir string) (bytesPerSecond float64, err error) {
 	return measureDrive(ctx, dir, scratchBytes)
 }
@@ -38,14 +39,15 @@ type sample struct {
 }
 
 func measureDrive(ctx context.Context, dir string, scratch int64) (float64, error) {
-	samples, total := modelSamples(snapshotOf(dir))
+	samples, total := modelSamples(snapshotOf(dir), 2*expertBytes)
 	if total < scratch {
 		path, size, err := writeScratch(ctx, dir, scratch)
 		defer os.Remove(path)
-		if err != nil {
+		if err == nil {
+			samples, total = []sample{{&disk.File{Locate: disk.At(path)}, size}}, size
+		} else if samples, total = modelSamples(snapshotOf(dir), disk.Align); total == 0 || ctx.Err() != nil {
 			return 0, fmt.Errorf("measuring the drive of %s: %w", dir, err)
 		}
-		samples, total = []sample{{&disk.File{Locate: disk.At(path)}, size}}, size
 	}
 	defer func() {
 		for _, s := range samples {
@@ -63,14 +65,15 @@ func measureDrive(ctx context.Context, dir string, scratch int64) (float64, erro
 	return best, nil
 }
 
-// modelSamples finds large files of weights. Those with holes would not trouble the drive.
-func modelSamples(dir string) (samples []sample, total int64) {
+// modelSamples finds files of weights of at least a size. Those with holes would not trouble the drive.
+func modelSamples(dir string, least int64) (samples []sample, total int64) {
 	shards, _ := fs.Glob(os.DirFS(dir), "*.safetensors")
 	parts, _ := fs.Glob(os.DirFS(dir), "*/*.part")
 	for _, name := range slices.Concat(shards, parts) {
 		path := filepath.Join(dir, name)
-		if info, err := os.Stat(path); err == nil && info.Size() >= 2*expertBytes && disk.Allocated(info) >= info.Size()/20*19 {
-			samples, total = append(samples, sample{&disk.File{Locate: disk.At(path)}, info.Size()}), total+info.Size()
+		if info, err := os.Stat(path); err == nil && info.Size() >= least && disk.Allocated(info) >= info.Size()/20*19 {
+			size := info.Size() / disk.Align * disk.Align
+			samples, total = append(samples, sample{&disk.File{Locate: disk.At(path)}, size}), total+size
 		}
 	}
 	return samples, total

@@ -4,15 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"maps"
 	"slices"
 	"strings"
-	"syscall"
 
 	"nightmail/engine"
 	"nightmail/expertstore"
@@ -120,9 +117,6 @@ func (r *Report) memory(budget int64, serving bool) int64 {
 func (r *Report) drives(ctx context.Context, dirs []string) {
 	for _, dir := range dirs {
 		switch rate, err := expertstore.MeasureDrive(ctx, dir); {
-		case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
-			// Only a model too small to be timed itself needs a scratch file.
-			r.pass("drive", "%s is read-only, and holds too little to be timed", dir)
 		case err != nil:
 			r.warn("drive", fmt.Sprintf("%s cannot be timed: %v", dir, err), "check that the drive is plugged in and mounted")
 		case rate < slowDrive:
