@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"nightmail/engine/internal/plan"
-	"nightmail/engine/internal/sample"
 	"nightmail/internal/bytesize"
 )
 
@@ -47,28 +46,14 @@ func expertsInHost(p plan.Plan) error {
 	return cmp.Or(allResident(p), require(!p.ExpertsOnCard, "the model is too small to leave the card"))
 }
 
-// greedyToken measures decode without sampling, which on a shallow model would take a card's time again.
-func (r *rig) greedyToken() (cost, error) {
-	s, err := r.startWith(r.randomIDs(1), 0, sample.Settings{})
-	if err != nil {
-		return cost{}, err
-	}
-	defer s.Close()
-	costs, err := measure(r.stepper(s))
-	if err != nil {
-		return cost{}, err
-	}
-	return costs[0], nil
-}
-
 func decodeOnCard(s *session, r *rig) ([]Figure, error) {
-	c, err := r.greedyToken()
+	c, err := s.token(r)
 	s.computing.plain = (s.model.TrunkBytes() + s.model.RoutedBytes()) / c.seconds
 	return []Figure{figure(s.computing.plain/1e9, "GB/s of weights", r.limits.MemoryBytesPerSecond/1e9, "the card's memory rate").atLeast(0.6)}, err
 }
 
-func decodeOverLink(_ *session, r *rig) ([]Figure, error) {
-	c, err := r.greedyToken()
+func decodeOverLink(s *session, r *rig) ([]Figure, error) {
+	c, err := s.token(r)
 	return []Figure{figure(c.sent/c.seconds/1e9, "GB/s sent", r.limits.LinkBytesPerSecond/1e9, "the link's rate").atLeast(0.8)}, err
 }
 

@@ -133,8 +133,8 @@ func (r *Report) String() string {
 			skips = append(skips, fmt.Sprintf("  Skipped %q: %s\n", c.Title, c.Skipped))
 		}
 		for _, f := range c.Figures {
-			fmt.Fprintf(w, "  %s\t%v\t%.4g %s\t%.4g, %s\t%.2f\t%s\n",
-				c.Title, bytesize.Size(c.MemoryBytes), f.Value, f.Unit, f.Limit, f.Against, f.Ratio, f.verdict())
+			fmt.Fprintf(w, "  %s\t%v\t%s %s\t%s, %s\t%.2f\t%s\n",
+				c.Title, bytesize.Size(c.MemoryBytes), digits(f.Value), f.Unit, digits(f.Limit), f.Against, f.Ratio, f.verdict())
 		}
 	}
 	fmt.Fprint(w, strings.Join(skips, ""))
@@ -149,6 +149,14 @@ func (r *Report) String() string {
 	}
 	w.Flush()
 	return text.String()
+}
+
+// digits gives four significant digits, or a whole number without an exponent.
+func digits(value float64) string {
+	if value >= 1000 {
+		return fmt.Sprintf("%.0f", value)
+	}
+	return fmt.Sprintf("%.4g", value)
 }
 
 func (o Outlook) row(name string) string {

@@ -119,6 +119,10 @@ func (r *rig) randomIDs(n int) []int32 {
 
 // start opens a sequence. It samples, since greedy synthetic weights soon loop and would flatter the cache.
 func (r *rig) start(ids []int32, maxTokens int) (*decode.Sequence, error) {
+	if r.plan.AllExperts && r.plan.Card.Stored > 0 {
+		// There is no cache to flatter, and a card is through a few layers about as fast as the host samples.
+		return r.startWith(ids, maxTokens, sample.Settings{})
+	}
 	return r.startWith(ids, maxTokens, sample.Settings{Temperature: 1, Seed: r.rng.Uint64()})
 }
 

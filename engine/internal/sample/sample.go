@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-
-	"nightmail/internal/compute/fmath"
 )
 
 // ErrNotFinite reports logits that no sound weights produce.
@@ -42,6 +40,7 @@ type candidate struct {
 // Sampler holds scratch memory, so that Pick allocates only once.
 type Sampler struct {
 	candidates []candidate
+	falloff    *falloff
 }
 
 // Pick draws the token that follows a sequence of the given length.
@@ -55,10 +54,13 @@ func (s *Sampler) Pick(logits []float32, settings Settings, position int) (int32
 		return int32(best), nil
 	}
 
+	if s.falloff == nil {
+		s.falloff = newFalloff()
+	}
 	s.candidates = slices.Grow(s.candidates[:0], len(logits))
 	total := 0.0
 	for id, logit := range logits {
-		weight := fmath.Exp(max((logit-logits[best])/temperature, -80))
+		weight := s.falloff.at((logits[best] - logit) / temperature)
 		s.candidates = append(s.candidates, candidate{int32(id), weight})
 		total += float64(weight)
 	}
@@ -73,21 +75,6 @@ func (s *Sampler) Pick(logits []float32, settings Settings, position int) (int32
 		}
 	}
 	return int32(best), nil
-}
-
-// likeliest returns the first of the greatest logits. Nearly all pass its first test, which matters beside a GPU.
-func likeliest(logits []float32) (best int, finite bool) {
-	greatest := float32(math.Inf(-1))
-	for id, logit := range logits {
-		if logit <= greatest && logit >= -math.MaxFloat32 {
-			continue
-		}
-		if logit-logit != 0 {
-			return 0, false
-		}
-		best, greatest = id, logit
-	}
-	return best, true
 }
 
 // nucleus keeps the fewest candidates that reach topP of the total, and returns their weight.
