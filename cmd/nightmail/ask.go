@@ -30,7 +30,7 @@ type askCommand struct {
 	MaxTokens   *int     `placeholder:"N" help:"Most tokens to generate, thought included (32000; with --ids, 16)."`
 	Temperature float64  `default:"1" help:"0 is greedy."`
 	TopP        float64  `default:"1" help:"Sample from the likeliest tokens that reach this probability."`
-	Seed        uint64   `help:"The same seed gives the same answer."`
+	Seed        uint64   `placeholder:"N" help:"The same seed gives the same answer."`
 	Effort      string   `enum:"low,high,max" default:"max" help:"How much to think: low, high or max."`
 	JSON        bool     `name:"json" help:"Print a line of JSON for each prompt."`
 	Logits      bool     `help:"With --json, add the logits after the prompt's last token."`

@@ -59,6 +59,9 @@ func Run(ctx context.Context, opts Options) (_ *Report, err error) {
 		}
 		defer s.checkpoint.Store.Close()
 	}
+	if s.Drives, err = distinctDrives(s.Drives); err != nil {
+		return nil, err
+	}
 	if err := s.measureMachine(ctx); err != nil {
 		return nil, err
 	}
@@ -98,7 +101,6 @@ func (s *session) setDefaults() {
 	} else if len(s.Drives) == 0 {
 		s.Drives = []string{"."}
 	}
-	s.Drives = slices.Clone(s.Drives)
 }
 
 func openCPU() (compute.Device, error) { return cpu.New(cpu.Options{}) }

@@ -13,20 +13,31 @@ const (
 	quotationTokens             = 40
 )
 
-// token measures one sequence's decode, and remembers the speed of its products for the forecast.
+// tokens measures one sequence's decode on each rig, and remembers the speed of the whole model's products for
+// the forecast.
+func (s *session) tokens(rigs ...*rig) ([]cost, error) {
+	var ways []func() (cost, error)
+	for _, r := range rigs {
+		one, err := r.startSeveral(1)
+		if err != nil {
+			return nil, err
+		}
+		ways = append(ways, r.stepper(one...))
+	}
+	costs, err := measure(ways...)
+	for i, c := range costs {
+		// Beside a card, the wait for the link would be mistaken for slow products.
+		if rigs[i].checkpoint == s.checkpoint && s.limits.Card == 0 {
+			s.computing.noteToken(rigs[i].plan, (s.model.TrunkBytes()+s.model.RoutedBytes())/c.computing)
+		}
+	}
+	return costs, err
+}
+
 func (s *session) token(r *rig) (cost, error) {
-	one, err := r.startSeveral(1)
+	costs, err := s.tokens(r)
 	if err != nil {
 		return cost{}, err
-	}
-	defer one[0].Close()
-	costs, err := measure(r.stepper(one...))
-	if err != nil {
-		return cost{}, err
-	}
-	// Beside a card, the wait for the link would be mistaken for slow products.
-	if r.checkpoint == s.checkpoint && s.limits.Card == 0 {
-		s.computing.noteToken(r.plan, (s.model.TrunkBytes()+s.model.RoutedBytes())/costs[0].computing)
 	}
 	return costs[0], nil
 }

@@ -57,10 +57,27 @@ func (s *session) otherDepth() (setup, error) {
 	return setup{budget: 8 * bytesize.GiB, checkpoint: shallower}, err
 }
 
+// checkForecast predicts the shallower model from the whole one. Where there is room for both they take turns,
+// so that a change in the machine's speed is not held against the forecast.
 func checkForecast(s *session, r *rig) ([]Figure, error) {
+	beside := *s
+	beside.limits.Host -= r.plan.HostBytes
+	whole, err := beside.load(r.ctx, setup{budget: 8 * bytesize.GiB, needs: func(p plan.Plan) error {
+		return cmp.Or(require(p.Streamed == 0, "it does not fit"), require(s.limits.Card == 0, "the card is in use"))
+	}})
+	rigs := []*rig{r}
+	if err == nil {
+		defer whole.close()
+		rigs = append(rigs, whole)
+	} else if !isSkipped(err) {
+		return nil, err
+	}
+	costs, err := s.tokens(rigs...)
+	if err != nil {
+		return nil, err
+	}
 	predicted, _ := forecast.New(r.checkpoint.Language).Token(r.plan, s.rates(r.plan, r.limits.DriveBytesPerSecond))
-	c, err := s.token(r)
-	return []Figure{figure(predicted, "s a token forecast", c.seconds, "measured").atLeast(0.8).atMost(1.2)}, err
+	return []Figure{figure(predicted, "s a token forecast", costs[0].seconds, "measured").atLeast(0.8).atMost(1.2)}, nil
 }
 
 func (s *session) forecastFullModel() {

@@ -36,18 +36,11 @@ func (s *session) measureMachine(ctx context.Context) error {
 	if s.report.Limits, err = s.measureDevice(device); err != nil {
 		return err
 	}
-	if s.Drives, err = distinctDrives(s.Drives); err != nil {
-		return err
-	}
 	for _, dir := range s.Drives {
-		rate, err := expertstore.MeasureDrive(ctx, dir)
-		if err != nil {
-			return err
-		}
-		s.report.Drives = append(s.report.Drives, Drive{dir, rate})
-		s.report.Limits.DriveBytesPerSecond += rate
+		s.report.Drives = append(s.report.Drives, Drive{Dir: dir})
 	}
-	return nil
+	_, err = s.measureDrives(ctx, len(s.Drives))
+	return err
 }
 
 func (s *session) measureDevice(device compute.Device) (limits Limits, err error) {
@@ -69,7 +62,7 @@ func distinctDrives(dirs []string) (distinct []string, _ error) {
 	for _, dir := range dirs {
 		var stat unix.Stat_t
 		if err := unix.Stat(dir, &stat); err != nil {
-			return nil, fmt.Errorf("%s: %w", dir, err)
+			return nil, fmt.Errorf("%s: %w: check the path, and that its drive is mounted", dir, err)
 		}
 		if !slices.ContainsFunc(seen, func(other unix.Stat_t) bool { return other.Dev == stat.Dev }) {
 			seen, distinct = append(seen, stat), append(distinct, dir)
@@ -78,10 +71,19 @@ func distinctDrives(dirs []string) (distinct []string, _ error) {
 	return distinct, nil
 }
 
-// modelDriveRate is the summed rate of the drives that hold the model under test.
-func (s *session) modelDriveRate() float64 {
-	if len(s.Model) == 0 {
-		return s.report.Drives[0].BytesPerSecond
+// measureDrives sums the rates of the first n drives. The report gets each drive's mean over the whole run.
+func (s *session) measureDrives(ctx context.Context, n int) (sum float64, _ error) {
+	for i := range s.report.Drives[:n] {
+		drive := &s.report.Drives[i]
+		rate, err := expertstore.MeasureDrive(ctx, s.Drives[i])
+		if err != nil {
+			return 0, err
+		}
+		drive.measurements++
+		change := (rate - drive.BytesPerSecond) / float64(drive.measurements)
+		drive.BytesPerSecond += change
+		s.report.Limits.DriveBytesPerSecond += change
+		sum += rate
 	}
-	return s.report.Limits.DriveBytesPerSecond
+	return sum, nil
 }

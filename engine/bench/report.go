@@ -34,6 +34,8 @@ type Limits struct {
 type Drive struct {
 	Dir            string  `json:"dir"`
 	BytesPerSecond float64 `json:"bytes_per_second"`
+
+	measurements int
 }
 
 // Case is one measurement of the engine, with the limits measured just before it.

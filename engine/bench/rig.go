@@ -75,8 +75,14 @@ func (s *session) load(ctx context.Context, u setup) (_ *rig, err error) {
 	if err != nil {
 		return nil, errors.Join(err, r.device.Close())
 	}
-	r.limits.DriveBytesPerSecond = s.modelDriveRate()
 	r.runner.Drafting.Policy = decode.Never
+	if !r.plan.AllExperts {
+		// A slice of our own lies on the first drive alone.
+		if r.limits.DriveBytesPerSecond, err = s.measureDrives(ctx, min(len(s.Drives), max(1, len(s.Model)))); err != nil {
+			r.close()
+			return nil, err
+		}
+	}
 	return r, nil
 }
 
