@@ -85,9 +85,11 @@ func Plan(now time.Time, machine Machine, jobs []Job) []Entry {
 			spare = meetDeadlines(now, machine, tasks[:urgent], tasks[urgent:min(len(tasks), urgent+horizon)])
 		}
 	}
-	entries := make([]Entry, len(tasks))
+	entries, opens := make([]Entry, len(tasks)), machine.Hours.Opens(now)
 	for i, t := range tasks {
-		entries[i] = Entry{ID: t.ID, Late: t.late, CloseThinking: !t.Responding && t.budget < float64(t.Thought+1)}
+		// Even before the speed is known, a deadline before the working hours cannot be met.
+		late := t.late || !t.Deadline.IsZero() && !opens.Before(t.Deadline)
+		entries[i] = Entry{ID: t.ID, Late: late, CloseThinking: !t.Responding && t.budget < float64(t.Thought+1)}
 	}
 	for _, i := range nextPass(machine, tasks, spare) {
 		entries[i].Run = true

@@ -80,6 +80,17 @@ func TestNobodyRidesAlongAtTheCostOfADeadline(t *testing.T) {
 	}
 }
 
+func TestDeadlineBeforeTheWorkingHoursIsLateAtAnySpeed(t *testing.T) {
+	untimed := Machine{Slots: 1, Steerable: true}
+	if err := untimed.Hours.Span.UnmarshalText([]byte(now().Add(3*time.Hour).Format("15:04-") + now().Add(9*time.Hour).Format("15:04"))); err != nil {
+		t.Fatal(err)
+	}
+	plan := Plan(now(), untimed, []Job{job(1, "alice", time.Hour), job(2, "bob", 8*time.Hour)})
+	if !plan[0].Late || plan[1].Late {
+		t.Errorf("%+v", plan)
+	}
+}
+
 func TestSpeedFollowsAMachineThatSlowsDownInABatch(t *testing.T) {
 	speed := machine(4).Speed
 	for range 400 {

@@ -16,6 +16,7 @@ import (
 var (
 	mails = flag.Int("mails", 8, "how many mails the random kills are spread over")
 	kills = flag.Int("kills", 16, "how many random kills")
+	life  = flag.Duration("life", time.Second, "bounds the time between a start and its kill")
 	seed  = flag.Uint64("seed", 1, "decides when the kills come")
 )
 

@@ -46,7 +46,7 @@ func newKit(t *testing.T, mails int) *kit {
 	began := time.Now()
 	r.start()
 	r.awaitAnswers()
-	k.firstAnswer = min(time.Since(began), time.Second) // Longer was the machine being busy.
+	k.firstAnswer = min(time.Since(began), *life)
 	r.deliver(mails - 1)
 	k.want = r.awaitAnswers()
 	r.stop()
