@@ -47,6 +47,9 @@ func (s *session) rates(p plan.Plan, drives float64) forecast.Rates {
 	return forecast.Rates{Weights: weights, FLOPs: cmp.Or(c.flops, 0.55*limits.FLOPs), Drives: drives, Link: limits.LinkBytesPerSecond}
 }
 
+// checkBudget holds the packed trunk and next to no experts, as a large machine does of the full model.
+const checkBudget = 7 * bytesize.GiB
+
 // otherDepth sets up the model's first half, whose mix of work differs from all that was measured.
 func (s *session) otherDepth() (setup, error) {
 	layers := s.checkpoint.Language.Layers / 2
@@ -54,7 +57,7 @@ func (s *session) otherDepth() (setup, error) {
 		return setup{}, err
 	}
 	shallower, err := s.checkpoint.Shallower(layers)
-	return setup{budget: 8 * bytesize.GiB, checkpoint: shallower}, err
+	return setup{budget: checkBudget, checkpoint: shallower}, err
 }
 
 // checkForecast predicts the shallower model from the whole one. Where there is room for both they take turns,
@@ -62,7 +65,7 @@ func (s *session) otherDepth() (setup, error) {
 func checkForecast(s *session, r *rig) ([]Figure, error) {
 	beside := *s
 	beside.limits.Host -= r.plan.HostBytes
-	whole, err := beside.load(r.ctx, setup{budget: 8 * bytesize.GiB, needs: func(p plan.Plan) error {
+	whole, err := beside.load(r.ctx, setup{budget: checkBudget, needs: func(p plan.Plan) error {
 		return cmp.Or(require(p.Streamed == 0, "it does not fit"), require(s.limits.Card == 0, "the card is in use"))
 	}})
 	rigs := []*rig{r}
