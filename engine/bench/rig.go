@@ -76,6 +76,7 @@ func (s *session) load(ctx context.Context, u setup) (_ *rig, err error) {
 		return nil, errors.Join(err, r.device.Close())
 	}
 	r.runner.Drafting.Policy = decode.Never
+	r.limits.DriveBytesPerSecond = s.report.Limits.DriveBytesPerSecond
 	if !r.plan.AllExperts {
 		// A slice of our own lies on the first drive alone.
 		if r.limits.DriveBytesPerSecond, err = s.measureDrives(ctx, min(len(s.Drives), max(1, len(s.Model)))); err != nil {
