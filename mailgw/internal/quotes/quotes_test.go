@@ -52,6 +52,31 @@ func TestClientsAndLanguages(t *testing.T) {
 	}
 }
 
+func TestARemarkIsNoStockSignature(t *testing.T) {
+	for line, stock := range map[string]bool{
+		"Sent from Outlook it works fine":                                       false,
+		"Sent from my phone, the link is broken":                                false,
+		"Sent from home, not from Outlook":                                      false,
+		"Sent via Gmail it bounces.":                                            false,
+		"Envoyé de mon iPhone ça marche":                                        false,
+		"Obtener los contactos de Outlook":                                      false,
+		"Sent from Outlook":                                                     true,
+		"sent from my iphone":                                                   true,
+		"Sent from Mail for Windows 10":                                         true,
+		"Sent from my T-Mobile 4G LTE device":                                   true,
+		"Sent from the all new AOL app for iOS":                                 true,
+		"Sent from my phone, please excuse my typos":                            true,
+		"Enviado desde mi iPhone":                                               true,
+		"Inviato dal mio dispositivo Samsung":                                   true,
+		"Obtenir Outlook pour Android":                                          true,
+		"Diese Nachricht wurde von meinem Android-Gerät mit K-9 Mail gesendet.": true,
+	} {
+		if got := Split("Why?\n\n"+line, Origin{}).New(); (got == "Why?") != stock {
+			t.Errorf("%q: the new text is %q", line, got)
+		}
+	}
+}
+
 func TestQuotesGluedToTheText(t *testing.T) {
 	for _, text := range []string{
 		"Why?    On Monday, March 2, 2026 at 09:12:44 AM GMT+1, Bob <bob@example.com> wrote:  \n \n Old.",

@@ -15,12 +15,19 @@ const devices = "phone|ipad|ipod|android|samsung|galaxy|huawei|xiaomi|pixel|xper
 	"aol|proton|gmail|gmx|web.de|k-9|thunderbird|bluemail|spark|superhuman|tuta|mail.ru|windows|手机"
 
 var (
-	stockSignature = regexp.MustCompile(`(?i)^(` +
+	// sentFrom is a stock signature if all of its last group names a product.
+	sentFrom = regexp.MustCompile(`(?i)^` +
 		`(sent (from|with|via|using)|gesendet (von|mit|aus)|von meine[mr]|diese nachricht wurde von|envoyé (de|depuis|à partir|avec)|` +
 		`obtenir|télécharger?z?|enviado (desde|d[eo]|con|com)|obtener|obter|inviato (da|con)|scarica|ottieni|` +
 		`(verstuurd|verzonden) (vanaf|vanuit|met)|skickat från|hämta|sendt fra|lähetetty|wysłane z|wysłano z|odesláno z|` +
-		`отправлено (с|из)|надіслано з)[^?]{0,30}?(` + devices + `)\S*( [^\s?]+){0,4}|` +
-		`sent from my \pL+[,.] [^?]{0,40}|get \pL+ for (ios|android|mac|windows)|yahoo mail: [\pL ,]{1,40}|` +
+		`отправлено (с|из)|надіслано з)\pL*(.{0,30}?(?:` + devices + `)\S*(?: \S+){0,4})$`)
+	// productWord is what may stand in lower case in the name of a product.
+	productWord = regexp.MustCompile(`(?i)^(my|the|an?|all|new|for|on|with|using|e?-?mail|app|secure|device|wireless|network|mini|pro|` +
+		`mein\pL*|de[mr]|für|mit|gesendet|mon|ma|l.application|l.app|pour|appareil|mi|mio|il|dal?|d[eo]|para|per|o|meu|dispositivo|` +
+		`m[óo]vil|celular|mijn|voor|min|f[öo]r|mojego|dla|mého|моего|мого|для|мобильной|почты|ios|mac)$`)
+	stockSignature = regexp.MustCompile(`(?i)^(` +
+		`sent from my \pL+[,.] .{0,20}(excuse|forgive|pardon|sorry|apolog|typo|brevity).{0,30}|` +
+		`get \pL+ for (ios|android|mac|windows)|yahoo mail: [\pL ,]{1,40}|` +
 		`outlook (für|voor) (ios|android) \pL+|` +
 		`(发自|来自|從)我的 ?\S{1,12}( ?傳送)?|获取 ?outlook for \pL+|\S{1,10}から送信|나의 \S+에서 보냄|\S+ gönderildi` +
 		`)$`)
@@ -124,7 +131,18 @@ func isStock(line string) bool {
 	}
 	line = strings.Join(strings.Fields(link.ReplaceAllString(line, "")), " ")
 	line = strings.NewReplacer("[", "", "]", "").Replace(line)
-	return !strings.Contains(line, "?") && stockSignature.MatchString(line)
+	if strings.Contains(line, "?") {
+		return false
+	}
+	match := sentFrom.FindStringSubmatch(line)
+	return match != nil && !slices.ContainsFunc(strings.Fields(match[len(match)-1]), isProse) || stockSignature.MatchString(line)
+}
+
+// isProse tells the words of a remark from those of a product's name.
+func isProse(word string) bool {
+	word = strings.TrimFunc(word, unicode.IsPunct)
+	named := strings.ContainsFunc(word, func(r rune) bool { return unicode.IsUpper(r) || unicode.IsDigit(r) })
+	return word != "" && !named && !containsAny(word, devices) && !productWord.MatchString(word)
 }
 
 // signOff finds a signature without a delimiter: the sender's name with only contact details below it.
