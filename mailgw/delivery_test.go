@@ -2,6 +2,7 @@ package mailgw_test
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -35,6 +36,22 @@ func TestEachRecipientIsTreatedByItsOwnAnswer(t *testing.T) {
 		t.Errorf("the server took %d mails", len(mails))
 	}
 	expect(t, r.log.String(), "no such user")
+}
+
+func TestTheHeaderHasUTF8OnlyIfTheServerTakesIt(t *testing.T) {
+	for _, takes := range []bool{false, true} {
+		t.Run(fmt.Sprint(takes), func(t *testing.T) {
+			r := newRigWith(t, mailtest.SMTPOptions{UTF8: takes})
+			r.start()
+			reply := r.ask(mailtest.Mail{From: alice, Cc: "jörg@example.com, Jürgen <" + bob + ">", Subject: "Tides", Body: "Why two?"})
+			expect(t, reply.To+reply.Cc+reply.Body, alice, bob, "You asked: Why two?")
+			sent := r.smtp.Mails()[0]
+			wide := bytes.ContainsFunc(sent.Raw, func(r rune) bool { return r > '~' })
+			if wide != takes || sent.UTF8 != takes || slices.Contains(sent.To, "jörg@example.com") != takes {
+				t.Errorf("sent to %q:\n%s", sent.To, sent.Raw)
+			}
+		})
+	}
 }
 
 func TestARefusedAnswerIsKeptForRetry(t *testing.T) {

@@ -60,7 +60,13 @@ func (s *Sender) Send(ctx context.Context, mail jobs.Outgoing, beforeDot func() 
 	}
 	var rejections []transport.Rejection
 	err := s.smtp.use(ctx, func(client *transport.SMTP) (err error) {
-		if rejections, err = client.Send(ctx, s.options.From, mail.To, mail.Raw, beforeDot); err != nil {
+		raw := mail.Raw
+		if !client.TakesUTF8() {
+			if raw, err = letter.WithoutUTF8(raw); err != nil {
+				return fmt.Errorf("%w: %w", transport.ErrPermanent, err)
+			}
+		}
+		if rejections, err = client.Send(ctx, s.options.From, mail.To, raw, beforeDot); err != nil {
 			return fmt.Errorf("SMTP server %s: %w", s.options.SMTP.Address, err)
 		}
 		return nil

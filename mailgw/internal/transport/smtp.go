@@ -106,7 +106,7 @@ func (c *SMTP) Send(ctx context.Context, from string, to []string, raw []byte, b
 		data       *smtp.DataCommand
 	)
 	err := c.conn.within(ctx, func() (err error) {
-		if rejections, err = c.address(from, to, len(raw)); err != nil {
+		if rejections, err = c.address(from, to, raw); err != nil {
 			return err
 		}
 		if len(rejections) == len(to) {
@@ -129,17 +129,26 @@ func (c *SMTP) Send(ctx context.Context, from string, to []string, raw []byte, b
 	return rejections, c.finalDot(ctx, data)
 }
 
+// TakesUTF8 reports whether addresses may be other than ASCII, in the envelope and in the header.
+func (c *SMTP) TakesUTF8() bool {
+	offered, _ := c.client.Extension("SMTPUTF8")
+	return offered
+}
+
 // address gives the envelope.
-func (c *SMTP) address(from string, to []string, size int) ([]Rejection, error) {
+func (c *SMTP) address(from string, to []string, raw []byte) ([]Rejection, error) {
+	size := len(raw)
 	if limit, _ := c.client.MaxMessageSize(); limit > 0 && size > limit {
 		return nil, fmt.Errorf("%w: the mail has %d bytes and the server takes %d", ErrPermanent, size, limit)
 	}
-	international, _ := c.client.Extension("SMTPUTF8")
+	international := c.TakesUTF8()
 	noInternational := fmt.Errorf("%w: the server takes only ASCII addresses (no SMTPUTF8)", ErrPermanent)
 	if needsUTF8(from) && !international {
 		return nil, noInternational
 	}
-	options := &smtp.MailOptions{Size: int64(size), UTF8: international && (needsUTF8(from) || slices.ContainsFunc(to, needsUTF8))}
+	// On a retry the header may name more people than the envelope.
+	needed := needsUTF8(from) || slices.ContainsFunc(to, needsUTF8) || utf8.RuneCount(raw) != size
+	options := &smtp.MailOptions{Size: int64(size), UTF8: international && needed}
 	if err := c.client.Mail(from, options); err != nil {
 		return nil, classify(err)
 	}
