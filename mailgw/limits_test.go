@@ -1,6 +1,7 @@
 package mailgw_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -54,6 +55,17 @@ func TestAThreadsLimitEndsALoopWhoseTextVaries(t *testing.T) {
 		t.Errorf("%+v", stored[29:])
 	}
 	expect(t, r.next().Body, "at most 30 mails in one thread", "start a new thread")
+}
+
+func TestAServersOverflowIsToldInItsOwnWords(t *testing.T) {
+	r := newRig(t)
+	r.model.Remote, r.model.BeforeStart = true, func(context.Context, llm.Request) error {
+		return fmt.Errorf("%w: the server takes 77 tokens", llm.ErrContextOverflow)
+	}
+	r.options.Local, r.options.Remote = nil, r.model
+	r.start()
+	reply := r.ask(mailtest.Mail{From: alice, Subject: "Tides", Body: "Why two?"})
+	expect(t, reply.Body, "the server takes 77 tokens", "!the mail has", "!the mail alone")
 }
 
 // allergic fails on any prompt about pollen.

@@ -2,13 +2,32 @@ package main
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 )
+
+// TestMain fails the run if a command would have asked DNS, as init does for MX records and DKIM for keys.
+func TestMain(m *testing.M) {
+	var asked atomic.Bool
+	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		asked.Store(true)
+		return nil, errors.New("tests make no DNS look-up")
+	}}
+	status := m.Run()
+	if asked.Load() {
+		fmt.Fprintln(os.Stderr, "FAIL: a test tried a DNS look-up")
+		status = 1
+	}
+	os.Exit(status)
+}
 
 type result struct {
 	status   int
