@@ -41,9 +41,9 @@ const (
 
 // RunOutbox sends and files queued mail until the context ends. It retries with back-off for five days.
 func (s *Store) RunOutbox(ctx context.Context, transport Transport) {
-	sender := courier{store: s, transport: transport, state: mailPending, disk: s.diskFault,
+	sender := courier{store: s, transport: transport, state: mailPending,
 		server: newFault(s.log, "cannot send mail; it is kept and will be retried", "mail is being sent again")}
-	filer := courier{store: s, transport: transport, state: mailUnfiled, disk: s.diskFault,
+	filer := courier{store: s, transport: transport, state: mailUnfiled,
 		server: newFault(s.log, "cannot file a copy in Sent; it will be retried", "copies are being filed again")}
 	var group sync.WaitGroup
 	group.Go(func() { sender.run(ctx, sender.send) })
@@ -53,10 +53,10 @@ func (s *Store) RunOutbox(ctx context.Context, transport Transport) {
 
 // courier moves the mail in one state on to the next.
 type courier struct {
-	store        *Store
-	transport    Transport
-	state        string
-	server, disk fault
+	store     *Store
+	transport Transport
+	state     string
+	server    fault
 }
 
 // parcel is an outgoing mail with its record of attempts.
@@ -70,7 +70,7 @@ type parcel struct {
 func (c *courier) run(ctx context.Context, attempt func(context.Context, parcel) error) {
 	inHand, cancel := outlive(ctx, sendGrace)
 	defer cancel()
-	for ctx.Err() == nil {
+	for failures := 0; ctx.Err() == nil; {
 		changed := c.store.outboxChanged.next()
 		mail, wait, err := c.take(ctx)
 		if err == nil && wait == 0 {
@@ -78,10 +78,11 @@ func (c *courier) run(ctx context.Context, attempt func(context.Context, parcel)
 		}
 		switch {
 		case err != nil && ctx.Err() == nil:
-			c.disk.fail(err)
-			sleep(ctx, backoff(c.disk.failures, time.Minute), nil)
+			failures++
+			c.store.disk.fail(err)
+			sleep(ctx, backoff(failures, time.Minute), nil)
 		case err == nil:
-			c.disk.clear()
+			failures = 0
 			sleep(ctx, wait, changed)
 		}
 	}
@@ -170,8 +171,15 @@ func (c *courier) sendFailed(ctx context.Context, mail parcel, cause error) erro
 			"job", mail.Job, "kind", mail.Kind, "error", cause)
 		return c.record(ctx, `UPDATE outbox SET state = 'failed', uncertain = 0, note = ? WHERE id = ?`, cause.Error(), mail.id)
 	}
-	c.server.fail(cause, "job", mail.Job)
+	c.complain(cause, "job", mail.Job)
 	return c.record(ctx, `UPDATE outbox SET note = ?, due = ? WHERE id = ?`, cause.Error(), c.nextAttempt(mail), mail.id)
+}
+
+// complain is silent about what may follow from a full disk, which the built-in post office shares.
+func (c *courier) complain(err error, args ...any) {
+	if !c.store.BlameDisk(err) {
+		c.server.fail(err, args...)
+	}
 }
 
 func (c *courier) nextAttempt(mail parcel) int64 {
@@ -185,7 +193,7 @@ func (c *courier) file(ctx context.Context, mail parcel) error {
 	case ctx.Err() != nil:
 		return nil
 	default:
-		if c.server.fail(err); !errors.Is(err, ErrRejected) && !c.hopeless(mail) {
+		if c.complain(err); !errors.Is(err, ErrRejected) && !c.hopeless(mail) {
 			return c.record(ctx, `UPDATE outbox SET due = ? WHERE id = ? AND state = 'unfiled'`, c.nextAttempt(mail), mail.id)
 		}
 	}
@@ -196,7 +204,7 @@ func (c *courier) file(ctx context.Context, mail parcel) error {
 
 // record stores an attempt's outcome. It insists, since a success that is not recorded would be repeated.
 func (c *courier) record(ctx context.Context, query string, args ...any) error {
-	return c.store.insist(ctx, &c.disk, func(tx *Tx) error {
+	return c.store.insist(ctx, func(tx *Tx) error {
 		tx.outboxChanged = true
 		return tx.exec(query, args...)
 	})

@@ -23,7 +23,7 @@ func (l *lane) finish(ctx context.Context, a *attempt, last llm.Progress) {
 	}
 	reply, err := l.reply(ctx, a, output)
 	if err == nil {
-		err = l.store.insist(ctx, l.disk, func(tx *Tx) error {
+		err = l.store.insist(ctx, func(tx *Tx) error {
 			if err := tx.saveAnswer(a, output); err != nil {
 				return err
 			}

@@ -40,7 +40,7 @@ func (l *lane) freeze(ctx context.Context, a *attempt) (*llm.Request, error) {
 	if err != nil {
 		return nil, errors.Join(llm.ErrInvalidRequest, err)
 	}
-	err = l.store.insist(ctx, l.disk, func(tx *Tx) error {
+	err = l.store.insist(ctx, func(tx *Tx) error {
 		if err := tx.saveProgress(a.Job); err != nil {
 			return err
 		}

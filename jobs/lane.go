@@ -43,8 +43,8 @@ type lane struct {
 	fact      laneFact
 	published time.Time
 
-	disk, engine, saving *fault
-	lastComplaint        string
+	engine, saving fault
+	lastComplaint  string
 
 	lastWork   time.Time
 	rested     bool
@@ -56,9 +56,8 @@ func newLane(w *Worker, backend Backend) *lane {
 	return &lane{
 		Worker: w, backend: backend, model: w.model(backend),
 		open: map[int64]*attempt{}, setbacks: map[int64]*setback{}, lastWork: time.Now(),
-		disk:   new(w.store.diskFault),
-		engine: new(newFault(log, "the model cannot run; its jobs are kept and will be retried", "the model runs again")),
-		saving: new(newFault(log, "cannot save a snapshot; an interruption will cost a longer replay", "snapshots are being saved again")),
+		engine: newFault(log, "the model cannot run; its jobs are kept and will be retried", "the model runs again"),
+		saving: newFault(log, "cannot save a snapshot; an interruption will cost a longer replay", "snapshots are being saved again"),
 	}
 }
 
@@ -68,7 +67,7 @@ func (l *lane) run(ctx context.Context) {
 	saving, cancelSaving := outlive(ctx, saveGrace)
 	defer cancelSaving()
 
-	if l.store.insist(ctx, l.disk, l.introduce) != nil {
+	if l.store.insist(ctx, l.introduce) != nil {
 		return
 	}
 	for ctx.Err() == nil {
@@ -118,7 +117,7 @@ func (l *lane) refresh(ctx context.Context) {
 	var fresh backlog
 	if err := l.store.View(ctx, func(tx *Tx) (err error) { fresh, err = tx.backlog(l.backend); return err }); err != nil {
 		if ctx.Err() == nil {
-			l.disk.fail(err)
+			l.store.disk.fail(err)
 			sleep(ctx, l.store.poll, nil)
 		}
 		return
@@ -155,7 +154,7 @@ func (l *lane) setPaused(ctx context.Context, reason string) {
 		l.store.log.Info("work is paused", "reason", reason)
 	}
 	l.fact.Paused = reason
-	_ = l.store.insist(ctx, l.disk, l.publish) // Fails only at a stop.
+	_ = l.store.insist(ctx, l.publish) // Fails only at a stop.
 }
 
 // plan asks the schedule what to run, and opens, parks and steers sequences to match.
@@ -211,7 +210,7 @@ func (l *lane) setState(ctx context.Context, a *attempt, state State) bool {
 	}
 	changed := *a.Job
 	changed.State = state
-	err := l.store.insist(ctx, l.disk, func(tx *Tx) error { return tx.saveProgress(&changed) })
+	err := l.store.insist(ctx, func(tx *Tx) error { return tx.saveProgress(&changed) })
 	if err == nil {
 		a.State = state
 	} else if errors.Is(err, errStale) {

@@ -132,7 +132,7 @@ func (l *lane) journal(ctx context.Context, going []*attempt) {
 	}
 	publish := time.Since(l.published) >= publishEvery
 	var stale []*attempt
-	err := l.store.insist(ctx, l.disk, func(tx *Tx) (err error) {
+	err := l.store.insist(ctx, func(tx *Tx) (err error) {
 		stale = nil
 		for _, a := range going {
 			if err = tx.saveProgress(a.Job); err == nil && a.Tokens > a.journaled {

@@ -134,7 +134,7 @@ func (l *lane) requeue(ctx context.Context, a *attempt, note string) {
 func (l *lane) amend(ctx context.Context, a *attempt, change func(*Tx) error) bool {
 	ctx, cancel := outlive(ctx, time.Second/2)
 	defer cancel()
-	return l.store.insist(ctx, l.disk, func(tx *Tx) error {
+	return l.store.insist(ctx, func(tx *Tx) error {
 		held, err := found(tx.sql.QueryRow(`SELECT 1 FROM jobs WHERE id = ? AND epoch = ?`, a.ID, a.epoch).Scan(new(int)))
 		if err != nil {
 			return err

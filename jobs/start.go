@@ -12,7 +12,7 @@ import (
 func (l *lane) start(ctx context.Context, job *Job) *attempt {
 	a := &attempt{Job: job, fingerprint: l.model.Info().Fingerprint}
 	var request *llm.Request
-	err := l.store.insist(ctx, l.disk, func(tx *Tx) (err error) {
+	err := l.store.insist(ctx, func(tx *Tx) (err error) {
 		request, err = l.claim(tx, a)
 		return err
 	})

@@ -51,8 +51,7 @@ type Store struct {
 	poll time.Duration
 
 	queueChanged, outboxChanged signal
-	// diskFault is copied by each goroutine that writes.
-	diskFault fault
+	disk                        diskFault
 }
 
 // Open opens or creates the data in dir, private to the user, and migrates it to this release.
@@ -65,7 +64,7 @@ func Open(ctx context.Context, dir string, options Options) (_ *Store, err error
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
 	}
-	s.diskFault = newFault(s.log, "cannot write to the database in "+dir+"; work waits, and goes on once there is free space",
+	s.disk.fault = newFault(s.log, "cannot write to the database in "+dir+"; work waits, and goes on once there is free space",
 		"the database can be written again")
 	if _, err := os.Stat(filepath.Join(dir, databaseFile)); err != nil && options.Existing {
 		return nil, err
@@ -110,6 +109,11 @@ func (s *Store) Update(ctx context.Context, fn func(*Tx) error) error {
 		}
 		return tx.exec(`UPDATE facts SET value = value + 1 WHERE name = 'revision'`)
 	})
+	if err == nil {
+		s.disk.written()
+	} else if sqlite.IsDiskFault(err) {
+		s.disk.fail(err)
+	}
 	if sqlite.IsFull(err) {
 		// Snapshots are only a cache, so the next attempt may have their space.
 		s.snapshots(0).RemoveOldest()
@@ -124,17 +128,14 @@ func (s *Store) Update(ctx context.Context, fn func(*Tx) error) error {
 }
 
 // insist repeats an update until it succeeds, its job turns out to be stale, or the context ends.
-func (s *Store) insist(ctx context.Context, disk *fault, fn func(*Tx) error) error {
-	for {
+func (s *Store) insist(ctx context.Context, fn func(*Tx) error) error {
+	for failures := 1; ; failures++ {
 		err := s.Update(ctx, fn)
-		if err == nil {
-			disk.clear()
-		}
 		if err == nil || errors.Is(err, errStale) || ctx.Err() != nil {
 			return err
 		}
-		disk.fail(err)
-		if !sleep(ctx, backoff(disk.failures, 30*time.Second), nil) {
+		s.disk.fail(err)
+		if !sleep(ctx, backoff(failures, 30*time.Second), nil) {
 			return ctx.Err()
 		}
 	}

@@ -2,9 +2,7 @@ package jobs
 
 import (
 	"context"
-	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -67,30 +65,4 @@ func outlive(parent context.Context, grace time.Duration) (context.Context, cont
 // backoff doubles from a second with each failure, up to a limit.
 func backoff(failures int, limit time.Duration) time.Duration {
 	return min(time.Second<<min(max(failures-1, 0), 20), limit)
-}
-
-// fault logs a lasting failure once, and once more when it has cleared.
-type fault struct {
-	log             *slog.Logger
-	begins, cleared string
-	failures        int
-	// sufferers counts the goroutines that have met this fault, each with a copy of it. Only the first speaks.
-	sufferers *atomic.Int32
-}
-
-func newFault(log *slog.Logger, begins, cleared string) fault {
-	return fault{log: log, begins: begins, cleared: cleared, sufferers: new(atomic.Int32)}
-}
-
-func (f *fault) fail(err error, args ...any) {
-	if f.failures++; f.failures == 1 && f.sufferers.Add(1) == 1 {
-		f.log.Warn(f.begins, append(args, "error", err)...)
-	}
-}
-
-func (f *fault) clear() {
-	if f.failures > 0 && f.sufferers.Add(-1) == 0 {
-		f.log.Info(f.cleared)
-	}
-	f.failures = 0
 }

@@ -63,7 +63,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := w.store.snapshots(w.options.SnapshotBudget).Tidy(); err != nil {
 		w.store.log.Warn("cannot tidy the snapshots", "error", err)
 	}
-	if err := w.store.insist(ctx, new(w.store.diskFault), w.recoverJobs); err != nil {
+	if err := w.store.insist(ctx, w.recoverJobs); err != nil {
 		return nil // The context has ended.
 	}
 	close(w.recovered)
@@ -95,6 +95,7 @@ func (w *Worker) keepHouse(ctx context.Context) {
 	var notes []string
 	var noted, pruned time.Time
 	for alive := true; alive; alive = sleep(ctx, w.store.poll, nil) {
+		w.store.disk.clearIfCalm()
 		seen := revision
 		_ = w.store.View(ctx, func(tx *Tx) error { return tx.fact("revision", &revision) })
 		if revision != seen {
@@ -106,7 +107,7 @@ func (w *Worker) keepHouse(ctx context.Context) {
 		}
 		if now := w.store.now().Round(0); w.options.Retention > 0 && now.Sub(pruned) >= pruneEvery {
 			pruned = now
-			if err := w.store.prune(ctx, now.Add(-w.options.Retention)); err != nil && ctx.Err() == nil {
+			if err := w.store.prune(ctx, now.Add(-w.options.Retention)); err != nil && ctx.Err() == nil && !w.store.BlameDisk(err) {
 				w.store.log.Warn("cannot remove old mail", "error", err)
 			}
 		}

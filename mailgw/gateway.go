@@ -98,7 +98,8 @@ func New(store *jobs.Store, o Options) (*Gateway, error) {
 		client: client,
 		watcher: &mailbox.Watcher{
 			Server: account.IMAP, Folder: account.folder(), Poll: cmp.Or(account.Poll, time.Minute),
-			MaxBytes: message.MaxBytes, UrgentSubjects: command.ReadOnly(), Sink: sink, Logger: logger, Now: o.Now,
+			MaxBytes: message.MaxBytes, UrgentSubjects: command.ReadOnly(), Sink: sink,
+			Explained: store.BlameDisk, Logger: logger, Now: o.Now,
 		},
 		sender: sender.New(sender.Options{
 			From: letter.Envelope(policy.Bot), SMTP: account.SMTP, IMAP: account.IMAP,

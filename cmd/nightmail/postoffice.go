@@ -12,10 +12,10 @@ import (
 
 // startPostOffice starts the built-in post office and points the config's [imap] and [smtp] at it, so that the
 // gateway treats it like any provider.
-func startPostOffice(cfg *config.Config, logger *slog.Logger) (*postoffice.Office, error) {
+func startPostOffice(cfg *config.Config, logger *slog.Logger, blameDisk func(error) bool) (*postoffice.Office, error) {
 	settings := cfg.PostOffice
 	office, err := postoffice.Start(postoffice.Options{
-		Dir: cfg.DataDir, Bot: cfg.Address.Address, Logger: logger,
+		Dir: cfg.DataDir, Bot: cfg.Address.Address, Logger: logger, BlameDisk: blameDisk,
 		IMAPListen: settings.IMAPListen, SMTPListen: settings.SMTPListen, ImplicitTLS: settings.Security == config.SecurityTLS,
 		CertFile: settings.CertFile, KeyFile: settings.KeyFile,
 	})

@@ -99,7 +99,7 @@ func (s *service) openPostOffice(context.Context) (err error) {
 	if s.cfg.PostOffice == nil {
 		return nil
 	}
-	if s.office, err = startPostOffice(s.cfg, s.log); err == nil {
+	if s.office, err = startPostOffice(s.cfg, s.log, s.store.BlameDisk); err == nil {
 		s.closers = append(s.closers, s.office.Close)
 	}
 	return err

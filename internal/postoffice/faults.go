@@ -9,9 +9,11 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"nightmail/internal/sqlite"
 )
 
-// repeatFaultAfter keeps a lasting fault, such as a full disk, from being logged at every request.
+// repeatFaultAfter keeps a lasting fault from being logged at every request.
 const repeatFaultAfter = time.Hour
 
 // faults remembers when each was last logged.
@@ -36,6 +38,9 @@ func (f *faults) isNews(text string, now time.Time) bool {
 
 // fault logs a failure that is the server's own.
 func (o *Office) fault(err error) {
+	if o.blameDisk != nil && sqlite.IsDiskFault(err) && o.blameDisk(err) {
+		return
+	}
 	if o.running.Err() == nil && o.faults.isNews(err.Error(), o.now()) {
 		o.logger.Error("the post office failed at a request", "error", err)
 	}

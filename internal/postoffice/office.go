@@ -43,6 +43,9 @@ type Options struct {
 	// CertFile and KeyFile are empty for a generated certificate.
 	CertFile, KeyFile string
 
+	// BlameDisk, if set, is told when the disk fails, and logs that in the post office's place if it returns true.
+	BlameDisk func(error) bool
+
 	Logger *slog.Logger
 	Now    func() time.Time
 }
@@ -58,11 +61,12 @@ type Office struct {
 	// Store is for adding users.
 	Store *mailstore.Store
 
-	bot      mailstore.User
-	logger   *slog.Logger
-	now      func() time.Time
-	throttle throttle
-	faults   faults
+	bot       mailstore.User
+	logger    *slog.Logger
+	now       func() time.Time
+	throttle  throttle
+	faults    faults
+	blameDisk func(error) bool
 
 	closers []io.Closer
 	serving sync.WaitGroup
@@ -78,6 +82,7 @@ func Start(options Options) (*Office, error) {
 		return nil, err
 	}
 	o := &Office{BotPassword: rand.Text(), Store: store, logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), now: options.Now}
+	o.blameDisk = options.BlameDisk
 	o.running, o.stop = context.WithCancel(context.Background())
 	if o.now == nil {
 		o.now = time.Now

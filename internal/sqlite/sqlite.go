@@ -178,6 +178,9 @@ func (db *DB) Close() error {
 // IsFull reports whether err is SQLite's way of saying that the disk is full.
 func IsFull(err error) bool { return hasCode(err, codes.SQLITE_FULL) }
 
+// IsDiskFault also takes in failed reads and writes, which is how a quota shows, and on some systems a full disk.
+func IsDiskFault(err error) bool { return IsFull(err) || hasCode(err, codes.SQLITE_IOERR) }
+
 func hasCode(err error, code int) bool {
 	var failure *driver.Error
 	return errors.As(err, &failure) && failure.Code()&0xff == code

@@ -19,8 +19,11 @@ func (k *kit) testFullDisk(t *testing.T) {
 	mailtest.Must(t, unix.Prlimit(r.serve.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Max: usual.Max}, nil))
 	r.deliver(1)
 	mailtest.Eventually(t, "a complaint", func() bool { return r.log.Count("free space") > 0 })
+	logins := r.imap.Logins.Load()
+	mailtest.Eventually(t, "intake to try again", func() bool { return r.imap.Logins.Load() > logins })
 	mailtest.Must(t, unix.Prlimit(r.serve.Process.Pid, unix.RLIMIT_FSIZE, &usual, nil))
-	if r.awaitAnswers(); len(r.smtp.Mails()) != *mails || r.log.Count("free space") != 1 {
-		t.Errorf("%d replies, %d complaints", len(r.smtp.Mails()), r.log.Count("free space"))
+	r.awaitAnswers()
+	if complaints := r.log.Count("level=WARN") + r.log.Count("level=ERROR"); len(r.smtp.Mails()) != *mails || complaints != 1 {
+		t.Errorf("%d replies, %d complaints", len(r.smtp.Mails()), complaints)
 	}
 }

@@ -21,14 +21,18 @@ type Tracker struct {
 	Logger *slog.Logger
 	// Broken and Mended are the log's messages.
 	Broken, Mended string
+	// Explained reports whether the cause of an error is in the log already.
+	Explained func(error) bool
 
 	failures, refusals int
+	logged             bool
 }
 
-// Failed returns how long to pause. It logs the first failure, and the first refused login.
+// Failed returns how long to pause. It logs the first unexplained failure, and the first refused login.
 func (t *Tracker) Failed(err error) time.Duration {
 	refused := errors.Is(err, transport.ErrLogin)
-	if t.failures == 0 || refused && t.refusals == 0 {
+	if !t.logged && !t.Explained(err) || refused && t.refusals == 0 {
+		t.logged = true
 		t.Logger.Error(t.Broken, "error", err)
 	}
 	t.failures++
@@ -41,10 +45,10 @@ func (t *Tracker) Failed(err error) time.Duration {
 
 // Worked ends a run of failures.
 func (t *Tracker) Worked() {
-	if t.failures > 0 {
+	if t.logged {
 		t.Logger.Info(t.Mended)
 	}
-	t.failures, t.refusals = 0, 0
+	t.failures, t.refusals, t.logged = 0, 0, false
 }
 
 // Pause gives the pause after so many failures in a row.

@@ -112,7 +112,7 @@ func (r *run) logTroubles() {
 	for _, t := range r.troubles {
 		if !t.postponed {
 			r.Logger.Error("gave up on a mail", "uid", t.mail.UID, "error", t.cause)
-		} else if t.mail.UID > r.lastTroubled {
+		} else if t.mail.UID > r.lastTroubled && !r.Store.BlameDisk(t.cause) {
 			r.lastTroubled = t.mail.UID
 			r.Logger.Error("cannot handle a mail; will keep trying for a day", "uid", t.mail.UID, "error", t.cause)
 		}

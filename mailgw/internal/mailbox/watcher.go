@@ -40,8 +40,10 @@ type Watcher struct {
 	// UrgentSubjects are the words by which a search finds mail for TakeUrgent.
 	UrgentSubjects []string
 	Sink           Sink
-	Logger         *slog.Logger
-	Now            func() time.Time
+	// Explained reports whether the cause of an error is in the log already.
+	Explained func(error) bool
+	Logger    *slog.Logger
+	Now       func() time.Time
 
 	backlog *backlog
 }
@@ -51,7 +53,9 @@ var errDropped = errors.New("the connection was closed")
 
 // Run watches until the context ends, whatever fails meanwhile.
 func (w *Watcher) Run(ctx context.Context) {
-	trouble := fault.Tracker{Logger: w.Logger, Broken: "cannot take in mail; will keep trying", Mended: "taking in mail again"}
+	trouble := fault.Tracker{
+		Logger: w.Logger, Explained: w.Explained, Broken: "cannot take in mail; will keep trying", Mended: "taking in mail again",
+	}
 	for drops := 1; ; drops++ {
 		began := time.Now()
 		err := w.session(ctx, trouble.Worked)
