@@ -21,7 +21,7 @@ type Tracker struct {
 	Logger *slog.Logger
 	// Broken and Mended are the log's messages.
 	Broken, Mended string
-	// Explained reports whether the cause of an error is in the log already.
+	// Explained, if set, reports whether the cause of an error is in the log already.
 	Explained func(error) bool
 
 	failures, refusals int
@@ -31,7 +31,8 @@ type Tracker struct {
 // Failed returns how long to pause. It logs the first unexplained failure, and the first refused login.
 func (t *Tracker) Failed(err error) time.Duration {
 	refused := errors.Is(err, transport.ErrLogin)
-	if !t.logged && !t.Explained(err) || refused && t.refusals == 0 {
+	explained := t.Explained != nil && t.Explained(err)
+	if !t.logged && !explained || refused && t.refusals == 0 {
 		t.logged = true
 		t.Logger.Error(t.Broken, "error", err)
 	}

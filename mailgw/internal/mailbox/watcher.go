@@ -40,7 +40,7 @@ type Watcher struct {
 	// UrgentSubjects are the words by which a search finds mail for TakeUrgent.
 	UrgentSubjects []string
 	Sink           Sink
-	// Explained reports whether the cause of an error is in the log already.
+	// Explained, if set, reports whether the cause of an error is in the log already.
 	Explained func(error) bool
 	Logger    *slog.Logger
 	Now       func() time.Time
