@@ -26,6 +26,8 @@ require (
 	pgregory.net/rapid v1.3.0
 )
 
+require github.com/klauspost/cpuid/v2 v2.4.2
+
 require (
 	github.com/openai/openai-go/v3 v3.1.0
 	github.com/tidwall/gjson v1.20.6 // indirect

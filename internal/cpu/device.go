@@ -21,8 +21,8 @@ const maxThreads = 1024
 type Options struct {
 	// Threads is the number of threads that compute, the caller's included. Zero means every usable core.
 	Threads int
-	// Kernels is "go", "avx2", "avx512" or "neon". Empty means the one that NIGHTMAIL_KERNELS names, or else
-	// the fastest.
+	// Kernels is one of those that Kernels lists. Empty means the one that NIGHTMAIL_KERNELS names, or else the
+	// fastest.
 	Kernels string
 }
 

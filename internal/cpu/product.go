@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	runCols = kernel.RunSteps * kernel.StepCols
+	maxRunCols = kernel.MaxRunSteps * kernel.StepCols
 	// maxBlockRows is the most rows of weights in a block. One run of them, widened, stays in the L2 cache.
 	maxBlockRows = 64
 	// An input of more than maxStreamedFloats would come from the L2 cache for every tile, which is too slow.
@@ -17,7 +17,7 @@ const (
 	// prefetchBytes is about what a core reads in the time that memory takes to answer, with a margin.
 	prefetchBytes = 6 << 10
 	// productFloats is the scratch memory that multiply needs.
-	productFloats = maxInputRows*maxBlockRows + maxBlockRows*runCols*3/2
+	productFloats = maxInputRows*maxBlockRows + maxBlockRows*maxRunCols*3/2
 )
 
 // method is a way through a block of weights. All give the same bits.
@@ -34,17 +34,17 @@ const (
 
 // product is out = in · wᵀ.
 type product struct {
-	in        input
-	w         compute.Weights
-	out       view
-	method    method
-	blockRows int
+	in                  input
+	w                   compute.Weights
+	out                 view
+	method              method
+	blockRows, runSteps int
 	// stepBytes is the size of a step of one row, and tileBytes that of a whole tile.
 	stepBytes, tileBytes int
 }
 
 func newProduct(k *kernel.Set, in input, w *compute.Weights, out view) product {
-	p := product{in: in, w: *w, out: out, blockRows: maxBlockRows}
+	p := product{in: in, w: *w, out: out, blockRows: maxBlockRows, runSteps: k.RunSteps}
 	p.stepBytes = [...]int{
 		compute.BF16:   2 * kernel.StepCols,
 		compute.MXFP4:  kernel.StepCols / 2,
@@ -112,7 +112,7 @@ type block struct {
 // aim points the kernels' argument at some steps of the block's weights.
 func (b *block) aim(step, steps int) *kernel.Product {
 	a, w := &b.worker.product, &b.w
-	a.Tiles, a.Steps, a.TileStride = b.tiles, steps, b.tileBytes
+	a.Tiles, a.Steps, a.RunSteps, a.TileStride = b.tiles, steps, b.runSteps, b.tileBytes
 	a.RowStride, a.OutStride = b.tileBytes/kernel.TileRows, b.blockRows*floatBytes
 	if w.Format == compute.Packed {
 		band := b.first / kernel.TileRows
@@ -155,8 +155,8 @@ func (b *block) stream() {
 // fuse prefetches the next block from end to end while it works on this one, at an even pace.
 func (b *block) fuse() {
 	next := b.tiles*b.tileBytes + prefetchBytes
-	for step := 0; step < b.in.steps; step += kernel.RunSteps {
-		a := b.aim(step, min(kernel.RunSteps, b.in.steps-step))
+	for step := 0; step < b.in.steps; step += b.runSteps {
+		a := b.aim(step, min(b.runSteps, b.in.steps-step))
 		here := kernel.Distance(b.w.Data[b.first*b.tileBytes/kernel.TileRows:], a.W)
 		a.AheadStep = ceilDiv(kernel.TileRows*b.stepBytes, b.in.groups)
 		if b.last {
@@ -174,9 +174,9 @@ func (b *block) fuse() {
 // widen has each of the last groups prefetch a row of every tile of the next run. The others prefetch the group
 // that follows them.
 func (b *block) widen(scratch arena) {
-	wide := scratch.take(maxBlockRows * runCols)
-	for step := 0; step < b.in.steps; step += kernel.RunSteps {
-		a := b.aim(step, min(kernel.RunSteps, b.in.steps-step))
+	wide := scratch.take(maxBlockRows * maxRunCols)
+	for step := 0; step < b.in.steps; step += b.runSteps {
+		a := b.aim(step, min(b.runSteps, b.in.steps-step))
 		next, rowStride := b.nextRun(a, step)
 		next += kernel.Distance(kernel.Bytes(wide), a.W)
 		if cols := b.w.Cols - step*kernel.StepCols; cols < a.Steps*kernel.StepCols {
@@ -203,7 +203,7 @@ func (b *block) widen(scratch arena) {
 func (b *block) nextRun(a *kernel.Product, step int) (offset, rowStride int) {
 	stride, rowStride := b.stepBytes, a.RowStride
 	if b.w.Format == compute.Packed {
-		stride, rowStride = packed.BlockBytes, kernel.RunSteps*b.stepBytes
+		stride, rowStride = packed.BlockBytes, b.runSteps*b.stepBytes
 	}
 	if step+a.Steps < b.in.steps {
 		return a.Steps * stride, rowStride

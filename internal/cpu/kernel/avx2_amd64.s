@@ -128,11 +128,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R9
-	MOVQ R9, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R9
+	SUBQ R9, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R9, SI
+	CMPQ SI, R9
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R9), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -261,11 +263,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R9
-	MOVQ R9, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R9
+	SUBQ R9, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R9, SI
+	CMPQ SI, R9
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R9), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -437,11 +441,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R9
-	MOVQ R9, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R9
+	SUBQ R9, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R9, SI
+	CMPQ SI, R9
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R9), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -646,11 +652,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R9
-	MOVQ R9, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R9
+	SUBQ R9, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R9, SI
+	CMPQ SI, R9
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R9), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -865,11 +873,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R13
-	MOVQ R13, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R13
+	SUBQ R13, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R13, SI
+	CMPQ SI, R13
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R13), SI
 
 short3:
 	LEAQ 0(R9), R13
@@ -1052,11 +1062,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R13
-	MOVQ R13, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R13
+	SUBQ R13, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R13, SI
+	CMPQ SI, R13
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R13), SI
 
 short3:
 	LEAQ 0(R9), R13
@@ -1266,11 +1278,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R13
-	MOVQ R13, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R13
+	SUBQ R13, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R13, SI
+	CMPQ SI, R13
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R13), SI
 
 short3:
 	LEAQ 0(R9), R13
@@ -1517,11 +1531,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R13
-	MOVQ R13, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R13
+	SUBQ R13, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R13, SI
+	CMPQ SI, R13
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R13), SI
 
 short3:
 	LEAQ 0(R9), R13
@@ -1844,11 +1860,13 @@ seek2:
 	MOVQ Product_Steps(AX), SI
 
 run3:
-	LEAQ -32(SI), R12
-	MOVQ R12, left-344(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R12
+	SUBQ R12, SI
+	MOVQ SI, left-344(SP)
+	ADDQ R12, SI
+	CMPQ SI, R12
 	JLT short4
-	MOVQ $32, SI
+	LEAQ 0(R12), SI
 
 short4:
 	VXORPS X0, X0, X0
@@ -2050,11 +2068,13 @@ seek2:
 	MOVQ Product_Steps(AX), SI
 
 run3:
-	LEAQ -32(SI), R12
-	MOVQ R12, left-344(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R12
+	SUBQ R12, SI
+	MOVQ SI, left-344(SP)
+	ADDQ R12, SI
+	CMPQ SI, R12
 	JLT short4
-	MOVQ $32, SI
+	LEAQ 0(R12), SI
 
 short4:
 	VXORPS X0, X0, X0
@@ -2294,11 +2314,13 @@ seek2:
 	MOVQ Product_Steps(AX), SI
 
 run3:
-	LEAQ -32(SI), R12
-	MOVQ R12, left-344(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R12
+	SUBQ R12, SI
+	MOVQ SI, left-344(SP)
+	ADDQ R12, SI
+	CMPQ SI, R12
 	JLT short4
-	MOVQ $32, SI
+	LEAQ 0(R12), SI
 
 short4:
 	VXORPS X0, X0, X0
@@ -2962,11 +2984,13 @@ seek2:
 	MOVQ Product_Steps(AX), SI
 
 run3:
-	LEAQ -32(SI), R12
-	MOVQ R12, left-344(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R12
+	SUBQ R12, SI
+	MOVQ SI, left-344(SP)
+	ADDQ R12, SI
+	CMPQ SI, R12
 	JLT short4
-	MOVQ $32, SI
+	LEAQ 0(R12), SI
 
 short4:
 	VXORPS X0, X0, X0
@@ -3294,11 +3318,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), DI
-	MOVQ DI, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), DI
+	SUBQ DI, SI
+	MOVQ SI, left-24(SP)
+	ADDQ DI, SI
+	CMPQ SI, DI
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(DI), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -3395,11 +3421,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), DI
-	MOVQ DI, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), DI
+	SUBQ DI, SI
+	MOVQ SI, left-24(SP)
+	ADDQ DI, SI
+	CMPQ SI, DI
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(DI), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -3550,11 +3578,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), DI
-	MOVQ DI, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), DI
+	SUBQ DI, SI
+	MOVQ SI, left-24(SP)
+	ADDQ DI, SI
+	CMPQ SI, DI
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(DI), SI
 
 short3:
 	VXORPS X0, X0, X0

@@ -208,11 +208,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R9
-	MOVQ R9, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R9
+	SUBQ R9, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R9, SI
+	CMPQ SI, R9
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R9), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -321,11 +323,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R9
-	MOVQ R9, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R9
+	SUBQ R9, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R9, SI
+	CMPQ SI, R9
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R9), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -464,11 +468,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R9
-	MOVQ R9, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R9
+	SUBQ R9, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R9, SI
+	CMPQ SI, R9
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R9), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -637,11 +643,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R9
-	MOVQ R9, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R9
+	SUBQ R9, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R9, SI
+	CMPQ SI, R9
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R9), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -840,11 +848,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R9
-	MOVQ R9, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R9
+	SUBQ R9, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R9, SI
+	CMPQ SI, R9
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R9), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -1078,11 +1088,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R9
-	MOVQ R9, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R9
+	SUBQ R9, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R9, SI
+	CMPQ SI, R9
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R9), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -1353,11 +1365,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R9
-	MOVQ R9, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R9
+	SUBQ R9, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R9, SI
+	CMPQ SI, R9
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R9), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -1529,11 +1543,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R13
-	MOVQ R13, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R13
+	SUBQ R13, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R13, SI
+	CMPQ SI, R13
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R13), SI
 
 short3:
 	LEAQ 0(R9), R13
@@ -1673,11 +1689,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R13
-	MOVQ R13, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R13
+	SUBQ R13, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R13, SI
+	CMPQ SI, R13
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R13), SI
 
 short3:
 	LEAQ 0(R9), R13
@@ -1847,11 +1865,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R13
-	MOVQ R13, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R13
+	SUBQ R13, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R13, SI
+	CMPQ SI, R13
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R13), SI
 
 short3:
 	LEAQ 0(R9), R13
@@ -2051,11 +2071,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R13
-	MOVQ R13, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R13
+	SUBQ R13, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R13, SI
+	CMPQ SI, R13
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R13), SI
 
 short3:
 	LEAQ 0(R9), R13
@@ -2285,11 +2307,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R13
-	MOVQ R13, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R13
+	SUBQ R13, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R13, SI
+	CMPQ SI, R13
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R13), SI
 
 short3:
 	LEAQ 0(R9), R13
@@ -2554,11 +2578,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R13
-	MOVQ R13, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R13
+	SUBQ R13, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R13, SI
+	CMPQ SI, R13
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R13), SI
 
 short3:
 	LEAQ 0(R9), R13
@@ -2860,11 +2886,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), R13
-	MOVQ R13, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R13
+	SUBQ R13, SI
+	MOVQ SI, left-24(SP)
+	ADDQ R13, SI
+	CMPQ SI, R13
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(R13), SI
 
 short3:
 	LEAQ 0(R9), R13
@@ -3102,11 +3130,13 @@ seek2:
 	MOVQ Product_Steps(AX), SI
 
 run3:
-	LEAQ -32(SI), R12
-	MOVQ R12, left-344(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R12
+	SUBQ R12, SI
+	MOVQ SI, left-344(SP)
+	ADDQ R12, SI
+	CMPQ SI, R12
 	JLT short4
-	MOVQ $32, SI
+	LEAQ 0(R12), SI
 
 short4:
 	VXORPS X0, X0, X0
@@ -3269,11 +3299,13 @@ seek2:
 	MOVQ Product_Steps(AX), SI
 
 run3:
-	LEAQ -32(SI), R12
-	MOVQ R12, left-344(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R12
+	SUBQ R12, SI
+	MOVQ SI, left-344(SP)
+	ADDQ R12, SI
+	CMPQ SI, R12
 	JLT short4
-	MOVQ $32, SI
+	LEAQ 0(R12), SI
 
 short4:
 	VXORPS X0, X0, X0
@@ -3466,11 +3498,13 @@ seek2:
 	MOVQ Product_Steps(AX), SI
 
 run3:
-	LEAQ -32(SI), R12
-	MOVQ R12, left-344(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R12
+	SUBQ R12, SI
+	MOVQ SI, left-344(SP)
+	ADDQ R12, SI
+	CMPQ SI, R12
 	JLT short4
-	MOVQ $32, SI
+	LEAQ 0(R12), SI
 
 short4:
 	VXORPS X0, X0, X0
@@ -3693,11 +3727,13 @@ seek2:
 	MOVQ Product_Steps(AX), SI
 
 run3:
-	LEAQ -32(SI), R12
-	MOVQ R12, left-344(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R12
+	SUBQ R12, SI
+	MOVQ SI, left-344(SP)
+	ADDQ R12, SI
+	CMPQ SI, R12
 	JLT short4
-	MOVQ $32, SI
+	LEAQ 0(R12), SI
 
 short4:
 	VXORPS X0, X0, X0
@@ -3950,11 +3986,13 @@ seek2:
 	MOVQ Product_Steps(AX), SI
 
 run3:
-	LEAQ -32(SI), R12
-	MOVQ R12, left-344(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R12
+	SUBQ R12, SI
+	MOVQ SI, left-344(SP)
+	ADDQ R12, SI
+	CMPQ SI, R12
 	JLT short4
-	MOVQ $32, SI
+	LEAQ 0(R12), SI
 
 short4:
 	VXORPS X0, X0, X0
@@ -4247,11 +4285,13 @@ seek2:
 	MOVQ Product_Steps(AX), SI
 
 run3:
-	LEAQ -32(SI), R12
-	MOVQ R12, left-344(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R12
+	SUBQ R12, SI
+	MOVQ SI, left-344(SP)
+	ADDQ R12, SI
+	CMPQ SI, R12
 	JLT short4
-	MOVQ $32, SI
+	LEAQ 0(R12), SI
 
 short4:
 	VXORPS X0, X0, X0
@@ -4576,11 +4616,13 @@ seek2:
 	MOVQ Product_Steps(AX), SI
 
 run3:
-	LEAQ -32(SI), R12
-	MOVQ R12, left-344(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), R12
+	SUBQ R12, SI
+	MOVQ SI, left-344(SP)
+	ADDQ R12, SI
+	CMPQ SI, R12
 	JLT short4
-	MOVQ $32, SI
+	LEAQ 0(R12), SI
 
 short4:
 	VXORPS X0, X0, X0
@@ -4832,11 +4874,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), DI
-	MOVQ DI, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), DI
+	SUBQ DI, SI
+	MOVQ SI, left-24(SP)
+	ADDQ DI, SI
+	CMPQ SI, DI
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(DI), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -4925,11 +4969,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), DI
-	MOVQ DI, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), DI
+	SUBQ DI, SI
+	MOVQ SI, left-24(SP)
+	ADDQ DI, SI
+	CMPQ SI, DI
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(DI), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -5056,11 +5102,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), DI
-	MOVQ DI, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), DI
+	SUBQ DI, SI
+	MOVQ SI, left-24(SP)
+	ADDQ DI, SI
+	CMPQ SI, DI
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(DI), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -5217,11 +5265,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), DI
-	MOVQ DI, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), DI
+	SUBQ DI, SI
+	MOVQ SI, left-24(SP)
+	ADDQ DI, SI
+	CMPQ SI, DI
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(DI), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -5408,11 +5458,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), DI
-	MOVQ DI, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), DI
+	SUBQ DI, SI
+	MOVQ SI, left-24(SP)
+	ADDQ DI, SI
+	CMPQ SI, DI
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(DI), SI
 
 short3:
 	VXORPS X0, X0, X0
@@ -5629,11 +5681,13 @@ tile1:
 	MOVQ Product_Steps(AX), SI
 
 run2:
-	LEAQ -32(SI), DI
-	MOVQ DI, left-24(SP)
-	CMPQ SI, $32
+	MOVQ Product_RunSteps(AX), DI
+	SUBQ DI, SI
+	MOVQ SI, left-24(SP)
+	ADDQ DI, SI
+	CMPQ SI, DI
 	JLT short3
-	MOVQ $32, SI
+	LEAQ 0(DI), SI
 
 short3:
 	VXORPS X0, X0, X0

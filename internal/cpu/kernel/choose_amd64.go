@@ -1,6 +1,9 @@
 package kernel
 
 import (
+	"slices"
+
+	"github.com/klauspost/cpuid/v2"
 	"golang.org/x/sys/cpu"
 
 	"nightmail/internal/compute"
@@ -9,7 +12,10 @@ import (
 func vectorChoices() []choice {
 	var found []choice
 	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL {
-		found = append(found, choice{"avx512", avx512})
+		found = []choice{{"avx512", avx512}, {"avx512-short", avx512Short}}
+		if cpuid.CPU.Cache.L1D < 48<<10 {
+			slices.Reverse(found)
+		}
 	}
 	if cpu.X86.HasAVX2 && cpu.X86.HasFMA {
 		found = append(found, choice{"avx2", avx2})
@@ -26,6 +32,14 @@ func avx512() *Set {
 	return s
 }
 
+// avx512Short is for an L1 cache of 32 KiB. A whole run of six inputs and a tile is 40 KiB, and the tile would
+// push the inputs out.
+func avx512Short() *Set {
+	s := avx512()
+	s.RunSteps = MaxRunSteps / 2
+	return s
+}
+
 func avx2() *Set {
 	s := avx2Kernels()
 	s.suitVendor()
@@ -35,6 +49,16 @@ func avx2() *Set {
 	s.Order = [Widened][StepCols]uint8{compute.BF16: evensThenOdds(8), compute.MXFP4: nibbles, compute.Packed: evensThenOdds(8)}
 	s.ScaleTable = byteScaleTable()
 	return s
+}
+
+// suitVendor picks the one-row kernels. On AMD, prefetching into the L1 cache is about 4 % faster than into the
+// L2 cache; on Intel it is slower by as much or more.
+func (s *Set) suitVendor() {
+	if cpuid.CPU.IsVendor(cpuid.AMD) {
+		for format, dot := range s.nearDot {
+			s.Dot[format][0] = dot
+		}
+	}
 }
 
 // floatScaleTable is float32 [scale][nibble].

@@ -80,11 +80,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R8
-	MOVD R8, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R8
+	SUB R8, R5
+	MOVD R5, left-24(SP)
+	ADD R8, R5
+	CMP R8, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R8), R5
 
 short3:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -262,11 +264,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R8
-	MOVD R8, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R8
+	SUB R8, R5
+	MOVD R5, left-24(SP)
+	ADD R8, R5
+	CMP R8, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R8), R5
 
 short3:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -496,11 +500,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R8
-	MOVD R8, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R8
+	SUB R8, R5
+	MOVD R5, left-24(SP)
+	ADD R8, R5
+	CMP R8, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R8), R5
 
 short3:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -794,11 +800,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R8
-	MOVD R8, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R8
+	SUB R8, R5
+	MOVD R5, left-24(SP)
+	ADD R8, R5
+	CMP R8, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R8), R5
 
 short3:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -1156,11 +1164,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R8
-	MOVD R8, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R8
+	SUB R8, R5
+	MOVD R5, left-24(SP)
+	ADD R8, R5
+	CMP R8, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R8), R5
 
 short3:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -1581,11 +1591,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R8
-	MOVD R8, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R8
+	SUB R8, R5
+	MOVD R5, left-24(SP)
+	ADD R8, R5
+	CMP R8, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R8), R5
 
 short3:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -2204,11 +2216,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R12
-	MOVD R12, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R12
+	SUB R12, R5
+	MOVD R5, left-24(SP)
+	ADD R12, R5
+	CMP R12, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R12), R5
 
 short3:
 	MOVD $0(R8), R12
@@ -2449,11 +2463,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R12
-	MOVD R12, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R12
+	SUB R12, R5
+	MOVD R5, left-24(SP)
+	ADD R12, R5
+	CMP R12, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R12), R5
 
 short3:
 	MOVD $0(R8), R12
@@ -2746,11 +2762,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R12
-	MOVD R12, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R12
+	SUB R12, R5
+	MOVD R5, left-24(SP)
+	ADD R12, R5
+	CMP R12, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R12), R5
 
 short3:
 	MOVD $0(R8), R12
@@ -3131,11 +3149,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R12
-	MOVD R12, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R12
+	SUB R12, R5
+	MOVD R5, left-24(SP)
+	ADD R12, R5
+	CMP R12, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R12), R5
 
 short3:
 	MOVD $0(R8), R12
@@ -3604,11 +3624,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R12
-	MOVD R12, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R12
+	SUB R12, R5
+	MOVD R5, left-24(SP)
+	ADD R12, R5
+	CMP R12, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R12), R5
 
 short3:
 	MOVD $0(R8), R12
@@ -4177,11 +4199,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R12
-	MOVD R12, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R12
+	SUB R12, R5
+	MOVD R5, left-24(SP)
+	ADD R12, R5
+	CMP R12, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R12), R5
 
 short3:
 	MOVD $0(R8), R12
@@ -5027,11 +5051,13 @@ seek2:
 	MOVD Product_Steps(R1), R5
 
 run3:
-	MOVD $-32(R5), R11
-	MOVD R11, left-344(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R11
+	SUB R11, R5
+	MOVD R5, left-344(SP)
+	ADD R11, R5
+	CMP R11, R5
 	BLT short4
-	MOVD $32, R5
+	MOVD $0(R11), R5
 
 short4:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -5317,11 +5343,13 @@ seek2:
 	MOVD Product_Steps(R1), R5
 
 run3:
-	MOVD $-32(R5), R11
-	MOVD R11, left-344(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R11
+	SUB R11, R5
+	MOVD R5, left-344(SP)
+	ADD R11, R5
+	CMP R11, R5
 	BLT short4
-	MOVD $32, R5
+	MOVD $0(R11), R5
 
 short4:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -5659,11 +5687,13 @@ seek2:
 	MOVD Product_Steps(R1), R5
 
 run3:
-	MOVD $-32(R5), R11
-	MOVD R11, left-344(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R11
+	SUB R11, R5
+	MOVD R5, left-344(SP)
+	ADD R11, R5
+	CMP R11, R5
 	BLT short4
-	MOVD $32, R5
+	MOVD $0(R11), R5
 
 short4:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -6065,11 +6095,13 @@ seek2:
 	MOVD Product_Steps(R1), R5
 
 run3:
-	MOVD $-32(R5), R11
-	MOVD R11, left-344(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R11
+	SUB R11, R5
+	MOVD R5, left-344(SP)
+	ADD R11, R5
+	CMP R11, R5
 	BLT short4
-	MOVD $32, R5
+	MOVD $0(R11), R5
 
 short4:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -6535,11 +6567,13 @@ seek2:
 	MOVD Product_Steps(R1), R5
 
 run3:
-	MOVD $-32(R5), R11
-	MOVD R11, left-344(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R11
+	SUB R11, R5
+	MOVD R5, left-344(SP)
+	ADD R11, R5
+	CMP R11, R5
 	BLT short4
-	MOVD $32, R5
+	MOVD $0(R11), R5
 
 short4:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -7073,11 +7107,13 @@ seek2:
 	MOVD Product_Steps(R1), R5
 
 run3:
-	MOVD $-32(R5), R11
-	MOVD R11, left-344(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R11
+	SUB R11, R5
+	MOVD R5, left-344(SP)
+	ADD R11, R5
+	CMP R11, R5
 	BLT short4
-	MOVD $32, R5
+	MOVD $0(R11), R5
 
 short4:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -9412,11 +9448,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R6
-	MOVD R6, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R6
+	SUB R6, R5
+	MOVD R5, left-24(SP)
+	ADD R6, R5
+	CMP R6, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R6), R5
 
 short3:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -9563,11 +9601,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R6
-	MOVD R6, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R6
+	SUB R6, R5
+	MOVD R5, left-24(SP)
+	ADD R6, R5
+	CMP R6, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R6), R5
 
 short3:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -9766,11 +9806,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R6
-	MOVD R6, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R6
+	SUB R6, R5
+	MOVD R5, left-24(SP)
+	ADD R6, R5
+	CMP R6, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R6), R5
 
 short3:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -10021,11 +10063,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R6
-	MOVD R6, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R6
+	SUB R6, R5
+	MOVD R5, left-24(SP)
+	ADD R6, R5
+	CMP R6, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R6), R5
 
 short3:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -10328,11 +10372,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R6
-	MOVD R6, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R6
+	SUB R6, R5
+	MOVD R5, left-24(SP)
+	ADD R6, R5
+	CMP R6, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R6), R5
 
 short3:
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -10687,11 +10733,13 @@ tile1:
 	MOVD Product_Steps(R1), R5
 
 run2:
-	MOVD $-32(R5), R6
-	MOVD R6, left-24(SP)
-	CMP $32, R5
+	MOVD Product_RunSteps(R1), R6
+	SUB R6, R5
+	MOVD R5, left-24(SP)
+	ADD R6, R5
+	CMP R6, R5
 	BLT short3
-	MOVD $32, R5
+	MOVD $0(R6), R5
 
 short3:
 	WORD $0x6f00e400 // movi v0.2d, #0

@@ -3,6 +3,7 @@
 package kernel
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -16,9 +17,8 @@ const (
 	TileRows = packed.BandRows
 	// StepCols is the number of columns that it takes in each step.
 	StepCols = packed.BlockCols
-	// RunSteps is the number of steps that it sums in vector lanes before adding the lanes to the output.
-	// Runs begin at fixed columns, so an output's order of summation depends on its set alone.
-	RunSteps = 32
+	// MaxRunSteps is the RunSteps of most sets.
+	MaxRunSteps = 32
 	// MaxLanes is the width of the widest vector, in floats.
 	MaxLanes = 16
 	// OuterVectors is the width of Outer's, Soften's and Blend's rows, in vectors.
@@ -35,6 +35,9 @@ type Set struct {
 	Name string
 	// Lanes is the number of floats in a vector.
 	Lanes int
+	// RunSteps is the number of steps that Dot sums in vector lanes before adding the lanes to the output.
+	// Runs begin at fixed columns, so an output's order of summation depends on its set alone.
+	RunSteps int
 
 	// Dot[format][n−1] adds the products of n rows of X to Out. Every format gives the same bits for the
 	// same Order. Kernels for Widened, and for more rows than it has, take one run at most.
@@ -95,7 +98,7 @@ type Product struct {
 	// Side is MXFP4's scales, or the headers of packed bands.
 	Side                          []byte
 	SideRowStride, SideTileStride int
-	Tiles, Steps                  int
+	Tiles, Steps, RunSteps        int
 
 	// Exceptions is the packed matrix's whole list, and FirstStep the index in its band of W's first block.
 	Exceptions []byte
@@ -153,7 +156,7 @@ func New(name string) (*Set, error) {
 	for _, c := range choices() {
 		if name == "" || strings.EqualFold(name, c.name) {
 			set := c.build()
-			set.Name = c.name
+			set.Name, set.RunSteps = c.name, cmp.Or(set.RunSteps, MaxRunSteps)
 			return set, nil
 		}
 	}

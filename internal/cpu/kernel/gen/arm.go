@@ -252,6 +252,8 @@ func (a *arm) value(src any) string {
 
 func (a *arm) addInt(dst reg, src any) { a.u.emit("ADD %s, R%d", a.value(src), dst) }
 
+func (a *arm) subInt(dst, src reg) { a.u.emit("SUB R%d, R%d", src, dst) }
+
 func (a *arm) shiftInt(dst reg, bits int) {
 	if bits < 0 {
 		a.u.emit("LSR $%d, R%d", -bits, dst)

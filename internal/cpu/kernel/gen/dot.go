@@ -126,13 +126,14 @@ func (d *dotter) addToOut(merged func(row int) (first, second vec)) {
 
 // takeRun limits steps to one run, and notes in left how many that leaves, which may be less than none.
 func (k *walk) takeRun(steps reg, left mem) {
-	short, t := k.newLabel("short"), k.regs.take()
-	k.address(t, at(steps, -runSteps))
-	k.storeInt(left, t)
-	k.regs.release(t)
-	k.jumpIf(steps, "LT", runSteps, short)
-	k.setInt(steps, runSteps)
+	short, run := k.newLabel("short"), k.arg(k.field("RunSteps"))
+	k.subInt(steps, run)
+	k.storeInt(left, steps)
+	k.addInt(steps, run)
+	k.jumpIf(steps, "LT", run, short)
+	k.address(steps, at(run, 0))
 	k.label(short)
+	k.regs.release(run)
 }
 
 // loadInputs sets d.inputs. The first parts are in registers, as far as any are to spare.

@@ -86,6 +86,7 @@ type scalarMachine interface {
 	address(dst reg, src mem)
 	// addInt adds an int, a reg or a mem.
 	addInt(dst reg, src any)
+	subInt(dst, src reg)
 	setInt(dst reg, value int)
 	// shiftInt shifts left, or right if bits is negative.
 	shiftInt(dst reg, bits int)

@@ -9,7 +9,6 @@ import (
 const (
 	tileRows     = 4
 	stepCols     = 32
-	runSteps     = 32
 	outerVectors = 3
 	deltaVectors = 4
 	cacheLine    = 64

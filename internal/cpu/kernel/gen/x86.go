@@ -199,6 +199,7 @@ func (x *x86) storeInt(dst mem, src reg)  { x.ins("MOVQ", src, dst) }
 func (x *x86) storeByte(dst mem, src reg) { x.ins("MOVB", src, dst) }
 func (x *x86) address(dst reg, src mem)   { x.ins("LEAQ", src, dst) }
 func (x *x86) addInt(dst reg, src any)    { x.ins("ADDQ", src, dst) }
+func (x *x86) subInt(dst, src reg)        { x.ins("SUBQ", src, dst) }
 func (x *x86) setInt(dst reg, value int)  { x.ins("MOVQ", value, dst) }
 func (x *x86) jump(label string)          { x.ins("JMP", label) }
 
