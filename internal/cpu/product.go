@@ -154,15 +154,14 @@ func (b *block) stream() {
 
 // fuse prefetches the next block from end to end while it works on this one, at an even pace.
 func (b *block) fuse() {
-	next := b.tiles*b.tileBytes + prefetchBytes
-	for step := 0; step < b.in.steps; step += b.runSteps {
-		a := b.aim(step, min(b.runSteps, b.in.steps-step))
+	next, aheadStep := b.tiles*b.tileBytes+prefetchBytes, ceilDiv(kernel.TileRows*b.stepBytes, b.in.groups)
+	if b.last {
+		next, aheadStep = 0, 0
+	}
+	for step := 0; step < b.in.steps; step += kernel.MaxRunSteps {
+		a := b.aim(step, min(kernel.MaxRunSteps, b.in.steps-step))
 		here := kernel.Distance(b.w.Data[b.first*b.tileBytes/kernel.TileRows:], a.W)
-		a.AheadStep = ceilDiv(kernel.TileRows*b.stepBytes, b.in.groups)
-		if b.last {
-			next, a.AheadStep = 0, 0
-		}
-		a.AheadTile, a.SideAhead = a.Steps*a.AheadStep, b.tiles*a.SideTileStride
+		a.AheadStep, a.AheadTile, a.SideAhead = aheadStep, a.Steps*aheadStep, b.tiles*a.SideTileStride
 		for group := range b.in.groups {
 			a.Ahead = next - here
 			b.dot(group, step)
