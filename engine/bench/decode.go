@@ -28,7 +28,7 @@ func (s *session) tokens(rigs ...*rig) ([]cost, error) {
 	for i, c := range costs {
 		// Beside a card, the wait for the link would be mistaken for slow products.
 		if rigs[i].checkpoint == s.checkpoint && s.limits.Card == 0 {
-			s.computing.noteToken(rigs[i].plan, (s.model.TrunkBytes()+s.model.RoutedBytes())/c.computing)
+			s.computing.noteToken(rigs[i].plan, s.weightsRate(rigs[i], c))
 		}
 	}
 	return costs, err

@@ -18,7 +18,7 @@ const (
 	night                        = 8 * time.Hour
 )
 
-// computing is the engine's speed while it does not wait for a drive. Zero means not measured.
+// computing is the engine's speed apart from the drives. Zero means not measured.
 type computing struct {
 	// plain and packed are stored bytes a second of a token's products, from a trunk held either way.
 	plain, packed float64
@@ -35,6 +35,16 @@ func (c *computing) noteToken(p plan.Plan, rate float64) {
 	} else {
 		c.plain = rate
 	}
+}
+
+// weightsRate explains a measured token as the forecast would.
+func (s *session) weightsRate(r *rig, token cost) float64 {
+	if r.plan.Streamed > 0 { // the drives hide the products' speed
+		return s.model.WeightsRate(token.computing, 0)
+	}
+	read := min(token.bytes, s.model.RoutedBytes()) / r.limits.DriveBytesPerSecond
+	// The bound keeps a slow drive's jitter from passing for a fast processor.
+	return s.model.WeightsRate(token.seconds, min(read, token.seconds-token.computing/2))
 }
 
 // rates gives what to expect under a plan. For a case that did not run, its target stands in.

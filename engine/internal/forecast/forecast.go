@@ -10,7 +10,7 @@ import (
 
 // Rates are what the engine achieves on a machine.
 type Rates struct {
-	// Weights is the stored bytes a second that one token's products get through when nothing waits for a drive.
+	// Weights is the stored bytes a second that one token's products get through.
 	Weights float64
 	// FLOPs is the same for a long prompt.
 	FLOPs float64
@@ -68,6 +68,12 @@ func (m Model) Token(p plan.Plan, r Rates) (float64, Resource) {
 	serial, overlapping := 2*(m.serial+m.head)/r.Weights, (2*m.shared+m.RoutedBytes())/r.Weights
 	serial, overlapping, work := m.overLink(p, r, serial, overlapping, m.RoutedBytes(), Memory)
 	return pass(serial, overlapping, m.RoutedBytes()*m.missShare(p)/r.Drives, float64(p.Streamed)/r.Drives, work)
+}
+
+// WeightsRate is the inverse of Token with the trunk in memory: the Rates.Weights at which a token takes the given
+// seconds, if its experts take readSeconds to read. So it holds what reading ahead gains and what reading costs the cores.
+func (m Model) WeightsRate(seconds, readSeconds float64) float64 {
+	return max((m.TrunkBytes()+m.RoutedBytes())/seconds, 2*(m.serial+m.head)/(seconds-readSeconds))
 }
 
 // overLink stretches the parts of a pass to the time that their weights take to reach a card.

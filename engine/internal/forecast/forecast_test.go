@@ -33,6 +33,16 @@ func TestTheSlowResourceSetsThePace(t *testing.T) {
 	}
 }
 
+func TestAMeasuredTokenGivesBackItsRate(t *testing.T) {
+	m := New(k3.NewLanguage(&k3.Released().Text))
+	for _, r := range []Rates{{Weights: 20e9, Drives: 2e9}, {Weights: 20e9, Drives: 200e9}, {Weights: 400e9, Drives: 20e9}} {
+		seconds, _ := m.Token(plan.Plan{}, r)
+		if got := m.WeightsRate(seconds, m.RoutedBytes()/r.Drives); math.Abs(got/r.Weights-1) > 1e-9 {
+			t.Errorf("%+v: a token of %v s gives %v", r, seconds, got)
+		}
+	}
+}
+
 // The figures for a 128 GB laptop in docs/performance.md. Its rates are assumptions.
 func Example_laptop() {
 	full := k3.NewLanguage(&k3.Released().Text)
