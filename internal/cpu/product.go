@@ -158,8 +158,8 @@ func (b *block) fuse() {
 	if b.last {
 		next, aheadStep = 0, 0
 	}
-	for step := 0; step < b.in.steps; step += kernel.MaxRunSteps {
-		a := b.aim(step, min(kernel.MaxRunSteps, b.in.steps-step))
+	for step := 0; step < b.in.steps; step += b.runSteps {
+		a := b.aim(step, min(b.runSteps, b.in.steps-step))
 		here := kernel.Distance(b.w.Data[b.first*b.tileBytes/kernel.TileRows:], a.W)
 		a.AheadStep, a.AheadTile, a.SideAhead = aheadStep, a.Steps*aheadStep, b.tiles*a.SideTileStride
 		for group := range b.in.groups {

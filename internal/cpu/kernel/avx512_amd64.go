@@ -12,7 +12,7 @@ func avx512Kernels() *Set {
 	s.Dot[compute.MXFP4] = []func(*Product){avx512DotMXFP4x1, avx512DotMXFP4x2, avx512DotMXFP4x3, avx512DotMXFP4x4, avx512DotMXFP4x5, avx512DotMXFP4x6}
 	s.nearDot[compute.MXFP4] = avx512DotMXFP4x1Near
 	s.Widen[compute.MXFP4] = avx512WidenMXFP4
-	s.Dot[compute.Packed] = []func(*Product){avx512DotPackedx1, avx512DotPackedx2, avx512DotPackedx3, avx512DotPackedx4, avx512DotPackedx5, avx512DotPackedx6}
+	s.Dot[compute.Packed] = []func(*Product){avx512DotPackedx1, avx512DotPackedx2, avx512DotPackedx3, avx512DotPackedx4, avx512DotPackedx5, avx512DotPackedx6, avx512DotPackedx7, avx512DotPackedx8}
 	s.nearDot[compute.Packed] = avx512DotPackedx1Near
 	s.Widen[compute.Packed] = avx512WidenPacked
 	s.Dot[Widened] = []func(*Product){avx512DotWidenedx1, avx512DotWidenedx2, avx512DotWidenedx3, avx512DotWidenedx4, avx512DotWidenedx5, avx512DotWidenedx6}
@@ -105,6 +105,12 @@ func avx512DotPackedx5(p *Product)
 
 //go:noescape
 func avx512DotPackedx6(p *Product)
+
+//go:noescape
+func avx512DotPackedx7(p *Product)
+
+//go:noescape
+func avx512DotPackedx8(p *Product)
 
 //go:noescape
 func avx512DotPackedx1Near(p *Product)

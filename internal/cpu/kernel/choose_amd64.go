@@ -24,19 +24,22 @@ func vectorChoices() []choice {
 }
 
 func avx512() *Set {
+	s := avx512Short()
+	s.RunSteps = MaxRunSteps
+	// A long run of more inputs than this leaves the weights no room in the L1 cache.
+	s.Dot[compute.Packed] = s.Dot[compute.Packed][:len(s.Dot[Widened])]
+	return s
+}
+
+// avx512Short is for an L1 cache of 32 KiB. A long run of six inputs and a tile is 40 KiB, and the tile would
+// push the inputs out.
+func avx512Short() *Set {
 	s := avx512Kernels()
+	s.RunSteps = MaxRunSteps / 2
 	s.suitVendor()
 	s.FusedRows = [Widened]int{compute.BF16: 30, compute.MXFP4: 48, compute.Packed: 24}
 	s.Order = [Widened][StepCols]uint8{evensThenOdds(16), evensThenOdds(16), evensThenOdds(16)}
 	s.ScaleTable = floatScaleTable()
-	return s
-}
-
-// avx512Short is for an L1 cache of 32 KiB. A whole run of six inputs and a tile is 40 KiB, and the tile would
-// push the inputs out.
-func avx512Short() *Set {
-	s := avx512()
-	s.RunSteps = MaxRunSteps / 2
 	return s
 }
 

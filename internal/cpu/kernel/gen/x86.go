@@ -21,7 +21,7 @@ func newAVX2() machine {
 
 func newAVX512() machine {
 	return &x86{wide: true, u: &unit{shape: shape{
-		name: "avx512", arch: "amd64", lanes: 16, size: 64, dotRows: 6, outerRows: 8, working: 6,
+		name: "avx512", arch: "amd64", lanes: 16, size: 64, dotRows: 6, planeRows: 8, outerRows: 8, working: 6,
 		floatTable: true, memoryOperands: true, vectors: 32, registers: x86Registers(),
 	}}}
 }
