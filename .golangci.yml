@@ -12,6 +12,8 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    misspell:
+      ignore-rules: [appareil, contactos] # French and Spanish, in stock signatures
     nolintlint:
       require-explanation: true
       require-specific: true
