@@ -100,7 +100,8 @@ func (l *lane) save(ctx context.Context, a *attempt, owner snapshot.Owner) bool 
 	}
 	if err == nil {
 		l.saving.clear()
-	} else if ctx.Err() == nil {
+	} else if ctx.Err() == nil && !l.saving.logged {
+		l.saving.logged = l.store.BlameDisk(err) // a full disk has a line of its own
 		l.saving.fail(err, "job", a.ID)
 	}
 	return saved

@@ -177,22 +177,30 @@ func TestChangedModelRestartsAnAnswerAndChangedSettingsDoNotTouchIt(t *testing.T
 	})
 }
 
-// slowSaver is a model whose snapshots take minutes.
-type slowSaver struct{ *llmtest.Model }
+// otherSaver is a model that writes its snapshots in another way.
+type otherSaver struct {
+	*llmtest.Model
+	save func(io.Writer) error
+}
 
-type slowSequence struct{ llm.Sequence }
+type otherSequence struct {
+	llm.Sequence
+	save func(io.Writer) error
+}
 
-func (m slowSaver) Start(ctx context.Context, req llm.Request, resume llm.Resume) (llm.Sequence, error) {
+func (s otherSequence) Save(w io.Writer) error { return s.save(w) }
+
+func (m otherSaver) Start(ctx context.Context, req llm.Request, resume llm.Resume) (llm.Sequence, error) {
 	req.SharedMessages = 0
 	sequence, err := m.Model.Start(ctx, req, resume)
-	return slowSequence{sequence}, err
+	return otherSequence{sequence, m.save}, err
 }
 
-func (m slowSaver) Step(ctx context.Context, sequences []llm.Sequence) ([]llm.Progress, error) {
-	return m.Model.Step(ctx, []llm.Sequence{sequences[0].(slowSequence).Sequence})
+func (m otherSaver) Step(ctx context.Context, sequences []llm.Sequence) ([]llm.Progress, error) {
+	return m.Model.Step(ctx, []llm.Sequence{sequences[0].(otherSequence).Sequence})
 }
 
-func (slowSequence) Save(w io.Writer) (err error) {
+func saveForMinutes(w io.Writer) (err error) {
 	for i := 0; i < 1000 && err == nil; i++ {
 		time.Sleep(100 * time.Millisecond)
 		_, err = w.Write(make([]byte, 1<<16))
@@ -204,7 +212,7 @@ func TestStopIsPromptAndIsNoCrash(t *testing.T) {
 	for name, question := range map[string]string{"in a long pass": filler(50000), "with a slow snapshot": "500 5"} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T, o *office) {
-				stop := o.serveLocal(slowSaver{slowModel()})
+				stop := o.serveLocal(otherSaver{slowModel(), saveForMinutes})
 				id := o.ask(Spec{}, question)
 				time.Sleep(time.Minute)
 				began := time.Now()

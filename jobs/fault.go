@@ -1,8 +1,10 @@
 package jobs
 
 import (
+	"errors"
 	"log/slog"
 	"sync"
+	"syscall"
 	"time"
 
 	"nightmail/internal/sqlite"
@@ -75,7 +77,7 @@ func (d *diskFault) clearIfCalm() {
 // BlameDisk reports whether the data folder's disk is failing, as err or a recent write shows. The store then
 // logs one line for everyone whom that stops, so the caller need not log err.
 func (s *Store) BlameDisk(err error) bool {
-	if sqlite.IsDiskFault(err) {
+	if sqlite.IsDiskFault(err) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
 		s.disk.fail(err)
 	}
 	return s.disk.recent()

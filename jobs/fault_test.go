@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -34,6 +35,20 @@ func TestFullDiskHoldsTheJobUntilThereIsRoom(t *testing.T) {
 		if o.answer(id).Reasoning != filler(900) || model.Stats().Generated != job.Tokens {
 			t.Errorf("tokens were lost or made twice: %+v", job)
 		}
+	})
+}
+
+func TestFullDiskIsOneComplaintWhenASnapshotFindsItFirst(t *testing.T) {
+	simulate(t, func(t *testing.T, o *office) {
+		o.serveLocal(otherSaver{slowModel(), func(io.Writer) error { return syscall.ENOSPC }})
+		o.await(o.ask(Spec{}, "5 5"))
+		time.Sleep(time.Second)
+		if !o.store.BlameDisk(nil) {
+			t.Error("the next writer to fail would complain again")
+		}
+		time.Sleep(time.Hour)
+		o.await(o.ask(Spec{}, "900 50"))
+		o.wantComplaints("free space")
 	})
 }
 

@@ -64,8 +64,8 @@ func Open(ctx context.Context, dir string, options Options) (_ *Store, err error
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
 	}
-	s.disk.fault = newFault(s.log, "cannot write to the database in "+dir+"; work waits, and goes on once there is free space",
-		"the database can be written again")
+	s.disk.fault = newFault(s.log, "cannot write to "+dir+"; work that needs it waits, and goes on once there is free space",
+		"the data folder can be written again")
 	if _, err := os.Stat(filepath.Join(dir, databaseFile)); err != nil && options.Existing {
 		return nil, err
 	}
