@@ -34,17 +34,17 @@ const (
 
 // product is out = in · wᵀ.
 type product struct {
-	in                  input
-	w                   compute.Weights
-	out                 view
-	method              method
-	blockRows, runSteps int
+	in        input
+	w         compute.Weights
+	out       view
+	method    method
+	blockRows int
 	// stepBytes is the size of a step of one row, and tileBytes that of a whole tile.
 	stepBytes, tileBytes int
 }
 
 func newProduct(k *kernel.Set, in input, w *compute.Weights, out view) product {
-	p := product{in: in, w: *w, out: out, blockRows: maxBlockRows, runSteps: k.RunSteps}
+	p := product{in: in, w: *w, out: out, blockRows: maxBlockRows}
 	p.stepBytes = [...]int{
 		compute.BF16:   2 * kernel.StepCols,
 		compute.MXFP4:  kernel.StepCols / 2,
@@ -109,10 +109,12 @@ type block struct {
 	sums []float32
 }
 
+func (b *block) runSteps() int { return b.worker.kernels.RunSteps }
+
 // aim points the kernels' argument at some steps of the block's weights.
 func (b *block) aim(step, steps int) *kernel.Product {
 	a, w := &b.worker.product, &b.w
-	a.Tiles, a.Steps, a.RunSteps, a.TileStride = b.tiles, steps, b.runSteps, b.tileBytes
+	a.Tiles, a.Steps, a.RunSteps, a.TileStride = b.tiles, steps, b.runSteps(), b.tileBytes
 	a.RowStride, a.OutStride = b.tileBytes/kernel.TileRows, b.blockRows*floatBytes
 	if w.Format == compute.Packed {
 		band := b.first / kernel.TileRows
@@ -158,8 +160,8 @@ func (b *block) fuse() {
 	if b.last {
 		next, aheadStep = 0, 0
 	}
-	for step := 0; step < b.in.steps; step += b.runSteps {
-		a := b.aim(step, min(b.runSteps, b.in.steps-step))
+	for step := 0; step < b.in.steps; step += b.runSteps() {
+		a := b.aim(step, min(b.runSteps(), b.in.steps-step))
 		here := kernel.Distance(b.w.Data[b.first*b.tileBytes/kernel.TileRows:], a.W)
 		a.AheadStep, a.AheadTile, a.SideAhead = aheadStep, a.Steps*aheadStep, b.tiles*a.SideTileStride
 		for group := range b.in.groups {
@@ -174,8 +176,8 @@ func (b *block) fuse() {
 // that follows them.
 func (b *block) widen(scratch arena) {
 	wide := scratch.take(maxBlockRows * maxRunCols)
-	for step := 0; step < b.in.steps; step += b.runSteps {
-		a := b.aim(step, min(b.runSteps, b.in.steps-step))
+	for step := 0; step < b.in.steps; step += b.runSteps() {
+		a := b.aim(step, min(b.runSteps(), b.in.steps-step))
 		next, rowStride := b.nextRun(a, step)
 		next += kernel.Distance(kernel.Bytes(wide), a.W)
 		if cols := b.w.Cols - step*kernel.StepCols; cols < a.Steps*kernel.StepCols {
@@ -202,7 +204,7 @@ func (b *block) widen(scratch arena) {
 func (b *block) nextRun(a *kernel.Product, step int) (offset, rowStride int) {
 	stride, rowStride := b.stepBytes, a.RowStride
 	if b.w.Format == compute.Packed {
-		stride, rowStride = packed.BlockBytes, b.runSteps*b.stepBytes
+		stride, rowStride = packed.BlockBytes, b.runSteps()*b.stepBytes
 	}
 	if step+a.Steps < b.in.steps {
 		return a.Steps * stride, rowStride
