@@ -48,7 +48,7 @@ func expertsInHost(p plan.Plan) error {
 
 func decodeOnCard(s *session, r *rig) ([]Figure, error) {
 	c, err := s.token(r)
-	s.computing.plain = (s.model.TrunkBytes() + s.model.RoutedBytes()) / c.seconds
+	s.computing.plain = s.model.WeightsRate(c.seconds, 0)
 	return []Figure{figure(s.computing.plain/1e9, "GB/s of weights", r.limits.MemoryBytesPerSecond/1e9, "the card's memory rate").atLeast(0.6)}, err
 }
 
